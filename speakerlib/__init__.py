@@ -1,0 +1,32 @@
+"""GMM-UBM speaker verification and identification."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from speakerlib.api import Match, Recognizer
+    from speakerlib.errors import InputError
+    from speakerlib.gmm.model import DiagGmm
+    from speakerlib.gmm.statistics import Statistics
+    from speakerlib.ranking import REJECTED
+    from speakerlib.scorers.base import Batch, Scorer
+
+__all__ = ["REJECTED", "Batch", "DiagGmm", "InputError", "Match", "Recognizer", "Scorer", "Statistics"]
+
+_HOMES = {
+    "Match": "api",
+    "Recognizer": "api",
+    "InputError": "errors",
+    "DiagGmm": "gmm.model",
+    "Statistics": "gmm.statistics",
+    "REJECTED": "ranking",
+    "Batch": "scorers.base",
+    "Scorer": "scorers.base",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that the command line loads only what its step needs."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'speakerlib' has no attribute {name!r}")
+    return getattr(import_module(f"speakerlib.{_HOMES[name]}"), name)

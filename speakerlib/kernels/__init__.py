@@ -1,0 +1,1 @@
+"""Vectorised numba kernels. They check no bounds, so their callers validate shapes first."""

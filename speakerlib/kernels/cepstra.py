@@ -1,0 +1,131 @@
+"""From samples to MFCCs, with one frame in each lane: every step, the FFT too, is plain vector arithmetic."""
+
+from typing import Any
+
+import numpy as np
+
+from speakerlib.kernels.common import carve_floats, carve_words, log, zeros
+from speakerlib.kernels.jit import In, Out, inline, kernel
+from speakerlib.kernels.simd import LANES, Pointer, Vector, address, fma, load, maximum, store, transpose
+
+_EPSILON = float(np.finfo(np.float32).eps)
+
+
+def scratch_size(fft_size: int, bins: int) -> int:
+    return 4 * LANES * (2 * fft_size + 2 * bins + 4 * LANES)
+
+
+@inline
+def _row(rows: Pointer, number: int) -> Vector:
+    return load(rows + number * LANES, LANES)
+
+
+@inline
+def _rotate(real: Vector, imaginary: Vector, twiddle: Pointer) -> tuple[Vector, Vector]:
+    return fma(real, twiddle[0], imaginary * -twiddle[1]), fma(real, twiddle[1], imaginary * twiddle[0])
+
+
+@inline
+def _fft(points: Pointer, count: int, twiddles: Pointer) -> None:
+    """In place, on `count` (real, imaginary) pairs of rows in bit-reversed order."""
+    half = 1
+    while half < count:
+        for k in range(half):
+            twiddle = twiddles + 2 * k * (count // half)
+            for i in range(k, count, 2 * half):
+                low, high = points + 2 * i * LANES, points + 2 * (i + half) * LANES
+                real, imaginary = _rotate(_row(high, 0), _row(high, 1), twiddle)
+                low_real, low_imaginary = _row(low, 0), _row(low, 1)
+                store(low, low_real + real)
+                store(low + LANES, low_imaginary + imaginary)
+                store(high, low_real - real)
+                store(high + LANES, low_imaginary - imaginary)
+        half *= 2
+
+
+@inline
+def _power_spectrum(points: Pointer, count: int, twiddles: Pointer, power: Pointer) -> None:
+    """Of the real signal whose even and odd samples were transformed as one complex signal."""
+    for k in range(count):
+        mirror = (count - k) & (count - 1)
+        a, b, c, d = (
+            _row(points, 2 * k),
+            _row(points, 2 * k + 1),
+            _row(points, 2 * mirror),
+            _row(points, 2 * mirror + 1),
+        )
+        odd_real, odd_imaginary = _rotate(b + d, c - a, twiddles + 2 * k)
+        real, imaginary = a + c + odd_real, b - d + odd_imaginary
+        store(power + k * LANES, fma(real, real, imaginary * imaginary) * 0.25)
+
+
+@inline
+def _weighted_sum(rows: Pointer, weights: Any, output: int, first: int, last: int) -> Vector:
+    total = zeros()
+    for i in range(first, last):
+        total = fma(_row(rows, i), address(weights)[output * weights.shape[1] + i], total)
+    return total
+
+
+@kernel
+def mfcc(
+    samples: In,
+    shift: int,
+    window: In,
+    remove_dc: bool,
+    preemphasis: float,
+    raw_energy: bool,
+    reversed_order: In,
+    twiddles: In,
+    filters: In,
+    spans: In,
+    transform: In,
+    scratch: Out,
+    result: Out,
+) -> None:
+    """Writes each frame's cepstra and then its log energy. `samples` is `aligned`; rows of `result` are padded to 16.
+
+    twiddles[k] is exp(-2 pi i k / FFT size), and filter b is zero outside spans[b].
+    """
+    length, count, width = len(window), len(reversed_order), result.shape[1]
+    signal, free = carve_floats(address(scratch), max(2 * count, LANES) * LANES)
+    points, free = carve_floats(free, 2 * count * LANES)
+    bands, free = carve_floats(free, len(filters) * LANES)
+    cepstra, free = carve_floats(free, width * LANES)
+    offsets, free = carve_words(free, LANES)
+    for first in range(0, len(result), LANES):
+        present = min(LANES, len(result) - first)
+        for lane in range(LANES):
+            offsets[lane] = (first + min(lane, present - 1)) * shift
+        for i in range(0, length, LANES):
+            transpose(address(samples) + i, offsets, signal + i * LANES)
+
+        mean = zeros()
+        for i in range(length if remove_dc else 0):
+            mean = mean + _row(signal, i)
+        mean = mean / length
+        energy, previous = zeros(), _row(signal, 0) - mean
+        for i in range(2 * count):
+            windowed = zeros()
+            if i < length:
+                sample = _row(signal, i) - mean
+                windowed = fma(previous, -preemphasis, sample) * address(window)[i]
+                measured = sample if raw_energy else windowed
+                energy, previous = fma(measured, measured, energy), sample
+            store(points + (2 * address(reversed_order)[i >> 1] + (i & 1)) * LANES, windowed)
+
+        _fft(points, count, address(twiddles))
+        _power_spectrum(points, count, address(twiddles), signal)
+        for band in range(len(filters)):
+            total = _weighted_sum(signal, filters, band, spans[band, 0], spans[band, 1])
+            store(bands + band * LANES, log(maximum(total, _EPSILON)))
+        for c in range(width):
+            store(cepstra + c * LANES, _weighted_sum(bands, transform, c, 0, len(filters) if c < len(transform) else 0))
+        store(cepstra + len(transform) * LANES, log(maximum(energy, _EPSILON)))
+
+        for lane in range(LANES):
+            offsets[lane] = lane * LANES
+        for c in range(0, width, LANES):
+            transpose(cepstra + c * LANES, offsets, signal)
+            for lane in range(present):
+                store(address(result) + ((first + lane) * width + c), _row(signal, lane))

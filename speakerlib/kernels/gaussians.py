@@ -1,0 +1,190 @@
+"""Exact Gaussian arithmetic: costs, selection and statistics.
+
+A cost is -2 log(weight * density), less a constant that keeps it positive. It is summed from whitened
+residuals z = x * scale + offset, which, unlike an expansion in x and x**2, do not cancel in float32.
+
+    frames     (T, D), `aligned`
+    panels     (M / PANEL, D, 2, PANEL): scales and offsets, components side by side
+    constants  (M,): the cost at the mean. Here M is padded to 64 with components of infinite cost
+    whiteners  (M, 2, D + 1 padded to 16): scales and offsets that turn a frame into [z, 1, 0, ...]
+"""
+
+from typing import Any
+
+import numpy as np
+
+from speakerlib.kernels.common import carve_floats, carve_ints, carve_words, exp, log, zeros
+from speakerlib.kernels.jit import NATIVE_LANES, In, Out, inline, kernel
+from speakerlib.kernels.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    address,
+    fma,
+    lane_numbers,
+    load,
+    minimum,
+    reduce_min,
+    reduce_sum,
+    splat,
+    store,
+    where,
+)
+from speakerlib.kernels.smallest import at_most, bound, pick_smallest
+
+PANEL = 2 * NATIVE_LANES
+BLOCK = 32  # Frames whose costs are held at once.
+_FLOAT32_RUN = 4096  # Frames that one float32 sum takes in without drifting.
+
+
+def scratch_size(components: int) -> int:
+    return 4 * (BLOCK + 4) * (components + 64 + LANES)
+
+
+@inline
+def _add_square(total: Vector, scale: Vector, x: float, offset: Vector) -> Vector:
+    z = fma(scale, x, offset)
+    return fma(z, z, total)
+
+
+@inline
+def _block_costs(frames: Any, first: int, count: int, panels: Any, constants: Any, costs: Pointer, stride: int) -> None:
+    dim = frames.shape[1]
+    for panel in range(len(panels)):
+        parameters = address(panels) + panel * dim * 2 * PANEL
+        for t in range(0, count, 4):
+            x0 = address(frames) + (first + t) * dim
+            x1 = x0 + min(1, count - 1 - t) * dim
+            x2 = x0 + min(2, count - 1 - t) * dim
+            x3 = x0 + min(3, count - 1 - t) * dim
+            c0 = c1 = c2 = c3 = load(address(constants) + panel * PANEL, PANEL)
+            for d in range(dim):
+                scale, offset = load(parameters + 2 * d * PANEL, PANEL), load(parameters + (2 * d + 1) * PANEL, PANEL)
+                c0 = _add_square(c0, scale, x0[d], offset)
+                c1 = _add_square(c1, scale, x1[d], offset)
+                c2 = _add_square(c2, scale, x2[d], offset)
+                c3 = _add_square(c3, scale, x3[d], offset)
+            row = costs + (t * stride + panel * PANEL)
+            store(row, c0)
+            store(row + stride, c1)
+            store(row + 2 * stride, c2)
+            store(row + 3 * stride, c3)
+
+
+@inline
+def whiten(frame: Pointer, whiteners: Any, component: int, start: int) -> Vector:
+    """Sixteen elements of [z, 1, 0, ...]."""
+    width = whiteners.shape[2]
+    scales = address(whiteners) + (2 * component * width + start)
+    return fma(load(frame + start, LANES), load(scales, LANES), load(scales + width, LANES))
+
+
+@inline
+def _relative_likelihoods(costs: Pointer, count: int, start: int, best: float) -> Vector:
+    return where(lane_numbers() < count - start, exp((best - load(costs + start, LANES)) * 0.5), 0.0)
+
+
+@kernel
+def select_exact(frames: In, panels: In, constants: In, scratch: Out, components: Out, costs: Out) -> None:
+    """Each frame's best components, in rising order of their numbers, and their costs."""
+    size, top = len(constants), components.shape[1]
+    stride = size + LANES  # Rows a power of two apart would fight for the same cache sets.
+    block, free = carve_floats(address(scratch), BLOCK * stride)
+    values, free = carve_floats(free, size)
+    places, free = carve_ints(free, size)
+    words, free = carve_words(free, size // 32 + 2)
+    for first in range(0, len(frames), BLOCK):
+        count = min(BLOCK, len(frames) - first)
+        _block_costs(frames, first, count, panels, constants, block, stride)
+        for t in range(count):
+            pick_smallest(block + t * stride, size, top, np.float32(np.inf), words, values, places)
+            for c in range(top):
+                components[first + t, c], costs[first + t, c] = places[c], values[c]
+
+
+@kernel
+def log_posteriors(costs: In, result: Out) -> None:
+    """Normalises each row of costs. Both arrays are `aligned`."""
+    top = costs.shape[1]
+    for t in range(len(costs)):
+        row = address(costs) + t * top
+        lowest = splat(row[0], LANES)
+        for start in range(0, top, LANES):
+            lowest = where(lane_numbers() < top - start, minimum(lowest, load(row + start, LANES)), lowest)
+        best = reduce_min(lowest)
+        total = zeros()
+        for start in range(0, top, LANES):
+            total = total + _relative_likelihoods(row, top, start, best)
+        normaliser = log(splat(reduce_sum(total), LANES))
+        for start in range(0, top, LANES):
+            store(address(result) + (t * top + start), (best - load(row + start, LANES)) * 0.5 - normaliser)
+
+
+@kernel
+def accumulate(frames: In, panels: In, constants: In, whiteners: In, beam: float, scratch: Out, moments: Out) -> float:
+    """Adds posterior * [z, 1] to moments[:, 0], and its square to moments[:, 1] if there is one.
+
+    Components more than `beam` nats behind a frame's best are left out. Returns the frames' total cost.
+    """
+    size, width, orders = len(constants), whiteners.shape[2], moments.shape[1]
+    stride = size + LANES
+    block, free = carve_floats(address(scratch), BLOCK * stride)
+    values, free = carve_floats(free, size)
+    places, free = carve_ints(free, size)
+    words, free = carve_words(free, size // 32 + 2)
+    total_cost = 0.0
+    for first in range(0, len(frames), BLOCK):
+        count = min(BLOCK, len(frames) - first)
+        _block_costs(frames, first, count, panels, constants, block, stride)
+        for t in range(count):
+            costs, frame = block + t * stride, address(frames) + (first + t) * frames.shape[1]
+            best = bound(costs, size, 1, values)
+            found = at_most(costs, size, np.float32(best + 2 * beam), words, places)
+            for i in range(found):
+                values[i] = costs[places[i]]
+            total = zeros()
+            for start in range(0, found, LANES):
+                likelihoods = _relative_likelihoods(values, found, start, best)
+                store(values + start, likelihoods)
+                total = total + likelihoods
+            share = np.float32(1) / reduce_sum(total)
+            total_cost += best + 2 * np.log(share)
+            for i in range(found):
+                posterior, row = values[i] * share, address(moments) + places[i] * orders * width
+                for start in range(0, width, LANES):
+                    z = whiten(frame, whiteners, places[i], start)
+                    store(row + start, fma(z, posterior, load(row + start, LANES)))
+                    if orders == 2:
+                        squares = row + (width + start)
+                        store(squares, fma(z * z, posterior, load(squares, LANES)))
+    return total_cost
+
+
+@kernel
+def mean_moments(
+    frames: In, starts: In, components: In, log_weights: In, whiteners: In, scratch: Out, moments: Out
+) -> None:
+    """Each utterance's mean of posterior * [z, 1], as a flat (M, D + 1) row that has a line to spare.
+
+    Needs scratch space for one row and one frame's posteriors.
+    """
+    dim, top, length = frames.shape[1], components.shape[1], moments.shape[1]
+    sums, free = carve_floats(address(scratch), length)
+    posteriors, free = carve_floats(free, top)
+    for utterance in range(len(moments)):
+        begin, end = starts[utterance], starts[utterance + 1]
+        result = address(moments) + utterance * length
+        for first in range(begin, end, _FLOAT32_RUN):
+            for i in range(0, length, LANES):
+                store(sums + i, zeros())
+            for t in range(first, min(end, first + _FLOAT32_RUN)):
+                for c in range(0, top, LANES):
+                    store(posteriors + c, exp(load(address(log_weights) + (t * top + c), LANES)))
+                for c in range(top):
+                    row = sums + components[t, c] * (dim + 1)
+                    for start in range(0, dim + 1, LANES):
+                        z = whiten(address(frames) + t * dim, whiteners, components[t, c], start)
+                        store(row + start, fma(z, posteriors[c], load(row + start, LANES)))
+            for i in range(0, length, LANES):
+                earlier = load(result + i, LANES) if first > begin else zeros()
+                store(result + i, fma(load(sums + i, LANES), 1 / (end - begin), earlier))

@@ -1,0 +1,82 @@
+"""Compiles kernels on first use and caches the machine code."""
+
+import hashlib
+import inspect
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Annotated, Any
+
+import numba
+import numpy as np
+from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+
+# Inputs are typed read-only, so that mapped files and fresh arrays share one compilation.
+In = np.ndarray
+Out = Annotated[np.ndarray, "written by the kernel"]
+
+if numba.config.CPU_NAME is None:
+    _CPU = get_host_cpu_name() + get_host_cpu_features().flatten()
+else:
+    _CPU = numba.config.CPU_NAME + (numba.config.CPU_FEATURES or "")
+
+# Floats in one register. It sizes tiles only: stored layouts are the same on every processor.
+NATIVE_LANES = 16 if "+avx512f" in _CPU else 8 if "+avx" in _CPU else 4
+
+# Kernels allocate nothing, so numba's reference counting can go.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_compiling = threading.Lock()
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Marks a helper that only kernels call."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@cache
+def _cache_folder() -> str:
+    """Named after all kernel sources, because numba notices changes to a kernel's own file only."""
+    here = Path(__file__).parent
+    sources = b"".join(path.read_bytes() for path in sorted(here.glob("*.py")))
+    digest = hashlib.sha256(sources + _CPU.encode()).hexdigest()[:16]
+    return str(Path(numba.config.CACHE_DIR or here / "__pycache__") / f"speakerlib-{digest}")
+
+
+class kernel:  # noqa: N801
+    """Marks a function that Python calls with C-contiguous arrays and numbers. It releases the GIL."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self._compiled: dict[tuple[Any, ...], Any] = {}
+
+    def __call__(self, *args: Any) -> Any:
+        key = tuple([(a.dtype, a.ndim) if isinstance(a, np.ndarray) else None for a in args])
+        if key not in self._compiled:
+            with _compiling:
+                self._compiled[key] = self._compiled.get(key) or self._compile(args)
+        return self._compiled[key](*args)
+
+    def _compile(self, args: tuple[Any, ...]) -> Any:
+        source = self._function
+        scalars = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+        signature = tuple(
+            scalars.get(parameter.annotation)
+            or numba.types.Array(numba.from_dtype(a.dtype), a.ndim, "C", readonly=parameter.annotation is In)
+            for parameter, a in zip(inspect.signature(source).parameters.values(), args, strict=True)
+        )
+        # One cache file per signature: processes that add different ones to a shared index corrupt it.
+        function = FunctionType(source.__code__, source.__globals__, source.__name__)
+        function.__qualname__ += "_" + hashlib.sha256(repr(signature).encode()).hexdigest()[:8]
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder()
+        try:
+            dispatcher.enable_caching()
+        except RuntimeError:
+            pass  # Nowhere to write: compile in every process.
+        finally:
+            numba.config.CACHE_DIR = users_folder
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return dispatcher

@@ -1,0 +1,172 @@
+"""Scalar quantisation, and the kernels that look frames up in integer tables.
+
+codes  (T, K) int32: for each frame and stream, the row of its cell in a table of all streams' cells
+table  (slabs, rows, SLAB bytes): uint8 or uint16 costs, components side by side
+"""
+
+from typing import Any
+
+import numpy as np
+
+from speakerlib.kernels.buffers import LINE
+from speakerlib.kernels.common import carve, carve_floats, carve_ints, carve_words, padded, zeros
+from speakerlib.kernels.gaussians import whiten
+from speakerlib.kernels.jit import In, Out, inline, kernel
+from speakerlib.kernels.simd import (
+    LANES,
+    Pointer,
+    add_saturating,
+    address,
+    convert,
+    fma,
+    line_length,
+    load,
+    load_lines,
+    prefetch,
+    reduce_sum,
+    retyped,
+    splat,
+    store,
+    transpose,
+    where,
+)
+from speakerlib.kernels.smallest import at_most, bound, keep_smallest, pick_smallest
+
+_SLAB_LINES = 4
+SLAB = _SLAB_LINES * LINE
+_BLOCK = 1024  # Frames that visit one slab while it is in the second-level cache.
+_LOOKAHEAD = 48
+_INT32_RUN = 1 << 16  # Bytes that are summed as int32 before they move on to float64.
+
+
+def scratch_size(table: np.ndarray) -> int:
+    return (_BLOCK + 16) * (len(table) * SLAB + LINE)
+
+
+@kernel
+def quantise(frames: In, thresholds: In, levels: In, members: In, ends: In, scratch: Out, codes: Out) -> None:
+    """Stream k holds the dimensions members[ends[k - 1]:ends[k]], the last of which counts fastest.
+
+    `frames` and `codes` are `aligned`; the scratch space takes a line per dimension and stream, and 64 more.
+    """
+    dim, streams = frames.shape[1], len(ends)
+    columns, free = carve_floats(address(scratch), padded(dim, LANES) * LANES)
+    by_stream, free = carve_ints(free, padded(streams, LANES) * LANES)
+    by_frame, free = carve_ints(free, LANES * LANES)
+    frame_offsets, free = carve_words(free, LANES)
+    tile_offsets, free = carve_words(free, LANES)
+    for first in range(0, len(frames), LANES):
+        count = min(LANES, len(frames) - first)
+        for lane in range(LANES):
+            frame_offsets[lane], tile_offsets[lane] = min(lane, count - 1) * dim, lane * LANES
+        for d in range(0, dim, LANES):
+            transpose(address(frames) + (first * dim + d), frame_offsets, columns + d * LANES)
+        begin = rows = 0
+        for stream in range(streams):
+            code, cells = splat(np.int32(0), LANES), 1
+            for member in range(begin, ends[stream]):
+                d = address(members)[member]
+                x, cuts = load(columns + d * LANES, LANES), address(thresholds) + d * thresholds.shape[1]
+                level = splat(np.int32(0), LANES)
+                for cut in range(address(levels)[d] - 1):
+                    level = where(cuts[cut] < x, level + 1, level)
+                code, cells = code * address(levels)[d] + level, cells * address(levels)[d]
+            store(by_stream + stream * LANES, code + rows)
+            begin, rows = ends[stream], rows + cells
+        # Backwards, so that what a frame's last tile spills into the next frame is overwritten.
+        for start in range(padded(streams, LANES) - LANES, -1, -LANES):
+            transpose(by_stream + start * LANES, tile_offsets, by_frame)
+            for lane in range(count):
+                store(address(codes) + ((first + lane) * streams + start), load(by_frame + lane * LANES, LANES))
+
+
+@inline
+def _sum_rows(codes: Any, first: int, count: int, table: Any, costs: Pointer, stride: int) -> None:
+    streams, width = codes.shape[1], _SLAB_LINES * line_length(costs)
+    for slab in range(len(table)):
+        rows = address(table) + slab * table.shape[1] * width
+        for t in range(count):
+            cells = address(codes) + (first + t) * streams
+            total = load_lines(rows + cells[0] * width, _SLAB_LINES)
+            for stream in range(1, streams):
+                total = add_saturating(total, load_lines(rows + cells[stream] * width, _SLAB_LINES))
+            store(costs + (t * stride + slab * width), total)
+
+
+@kernel
+def select_discrete(codes: In, table: In, unit: float, scratch: Out, components: Out, costs: Out) -> None:
+    """Each frame's best components by a uint16 table, and their costs as multiples of `unit`."""
+    size, top = len(table) * table.shape[2], components.shape[1]
+    stride = size + LINE // 2
+    block, free = carve(address(scratch), 2 * _BLOCK * stride)
+    kept, free = carve(free, 2 * size)
+    places, free = carve_ints(free, size)
+    words, free = carve_words(free, size // 32 + 2)
+    sums, values = retyped(block, np.uint16), retyped(kept, np.uint16)
+    for first in range(0, len(codes), _BLOCK):
+        count = min(_BLOCK, len(codes) - first)
+        _sum_rows(codes, first, count, table, sums, stride)
+        for t in range(count):
+            pick_smallest(sums + t * stride, size, top, np.uint16(65535), words, values, places)
+            for c in range(top):
+                components[first + t, c], costs[first + t, c] = places[c], values[c] * np.float32(unit)
+
+
+@kernel
+def select_shortlisted(
+    frames: In,
+    codes: In,
+    table: In,
+    whiteners: In,
+    constants: In,
+    shortlist: int,
+    scratch: Out,
+    components: Out,
+    costs: Out,
+) -> None:
+    """Each frame's best components, by exact cost, among at least `shortlist` that a uint8 table likes most."""
+    size, top, dim = len(table) * SLAB, components.shape[1], frames.shape[1]
+    stride = size + LINE
+    sums, free = carve(address(scratch), _BLOCK * stride)
+    minima, free = carve(free, size)
+    values, free = carve_floats(free, size)
+    places, free = carve_ints(free, size)
+    words, free = carve_words(free, size // 32 + 2)
+    for first in range(0, len(codes), _BLOCK):
+        count = min(_BLOCK, len(codes) - first)
+        _sum_rows(codes, first, count, table, sums, stride)
+        for t in range(count):
+            row, frame = sums + t * stride, address(frames) + (first + t) * dim
+            found = at_most(row, size, bound(row, size, shortlist, minima), words, places)
+            found = min(found, len(whiteners))  # A saturated row lists the padding too.
+            for i in range(found):
+                squares = zeros()
+                for start in range(0, dim, LANES):
+                    z = whiten(frame, whiteners, places[i], start)
+                    squares = fma(z, z, squares)
+                values[i] = reduce_sum(squares) + address(constants)[places[i]]
+            keep_smallest(values, places, found, top, np.float32(np.inf))
+            for c in range(top):
+                components[first + t, c], costs[first + t, c] = places[c], values[c]
+
+
+@kernel
+def sum_cells(codes: In, starts: In, table: In, wanted: In, sums: Out) -> None:
+    """Sums each utterance's bytes in a table of speakers side by side, 64 speakers to a block.
+
+    `table` is (speakers, rows + 64) in shape only: a block of n speakers lies in memory as (rows + 64, n).
+    `sums` is (utterances, speakers padded to 64) and starts at zero.
+    """
+    cells, streams = address(codes), codes.shape[1]
+    for block in range(0, len(table), LINE):
+        rows, width = address(table) + block * table.shape[1], min(LINE, len(table) - block)
+        for utterance in range(len(wanted)):
+            if not wanted[utterance, block : block + LINE].any():
+                continue
+            end, result = starts[utterance + 1] * streams, address(sums) + (utterance * sums.shape[1] + block)
+            for first in range(starts[utterance] * streams, end, _INT32_RUN):
+                total = splat(np.int32(0), LINE)
+                for i in range(first, min(end, first + _INT32_RUN)):
+                    prefetch(rows + cells[min(i + _LOOKAHEAD, codes.size - 1)] * width)
+                    total = total + convert(load(rows + cells[i] * width, LINE), np.int32)
+                store(result, load(result, LINE) + convert(total, np.float64))

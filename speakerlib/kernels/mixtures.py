@@ -1,0 +1,236 @@
+"""Top-C mixture scoring of many speakers, for Gaussian and for discrete components.
+
+Each speaker's table is a row of M records, one per component, and a line to spare. Records are
+transposed on the fly, so that one vector serves any 16 speakers: one layout suits short claim lists
+and whole galleries, and gives both the same bits. Frames are visited component by component, so a
+record is read once for all the frames that chose it.
+
+    float32 records  [shift of the mean in standard deviations, -|shift|**2 / 2]; inputs are frames
+    uint16 records   32768 + log ratio / step, for every bin of every dimension; inputs are bin numbers
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from speakerlib.kernels.buffers import LINE
+from speakerlib.kernels.common import (
+    carve,
+    carve_floats,
+    carve_ints,
+    carve_words,
+    exp,
+    log,
+    padded,
+    wanted_speakers,
+    zeros,
+)
+from speakerlib.kernels.gaussians import whiten
+from speakerlib.kernels.jit import In, Out, inline, kernel
+from speakerlib.kernels.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    address,
+    convert,
+    fma,
+    line_length,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    retyped,
+    splat,
+    store,
+    transpose,
+    where,
+)
+
+_TILE = 64  # Speakers in one pass over the frames.
+CHUNK = 16384  # Frames in one pass over the speakers' tables.
+_CHUNK_PAIRS = 8 * CHUNK
+_PAIRS = 4  # (frame, component) pairs that share each load from a record.
+
+
+def scratch_size(speakers: int, components: int, record: int) -> int:
+    return 8 * _TILE * CHUNK + 8 * (_CHUNK_PAIRS + 2 * components + speakers) + 8 * _TILE * (record + LINE)
+
+
+def _gaussian_ratios(inputs, pairs, component, parameters, tile, record, steps, width, work, ratios):  # type: ignore[no-untyped-def]
+    dim, stride = inputs.shape[1], parameters.shape[2]
+    for pair in range(_PAIRS):
+        for start in range(0, dim, LANES):
+            z = whiten(address(inputs) + pairs[pair] * dim, parameters, component, start)
+            store(work + (pair * stride + start), z)
+    z0, z1, z2, z3 = work, work + stride, work + 2 * stride, work + 3 * stride
+    for lane in range(0, width, LANES):
+        shifts = retyped(tile, np.float32) + lane * record
+        r0 = r1 = r2 = r3 = load(shifts + dim * LANES, LANES)
+        for d in range(dim):
+            shift = load(shifts + d * LANES, LANES)
+            r0, r1, r2, r3 = fma(shift, z0[d], r0), fma(shift, z1[d], r1), fma(shift, z2[d], r2), fma(shift, z3[d], r3)
+        _store_ratios(ratios + lane, r0, r1, r2, r3)
+
+
+def _discrete_ratios(inputs, pairs, component, parameters, tile, record, steps, width, work, ratios):  # type: ignore[no-untyped-def]
+    dim, bins = inputs.shape[1], address(inputs)
+    b0, b1, b2, b3 = bins + pairs[0] * dim, bins + pairs[1] * dim, bins + pairs[2] * dim, bins + pairs[3] * dim
+    for lane in range(0, width, LANES):
+        rows = retyped(tile, np.uint16) + lane * record
+        # The sums wrap. This start leaves exactly one offset of 32768 in them.
+        r0 = r1 = r2 = r3 = splat(np.uint16((dim + 1) % 2 * 32768), LANES)
+        for d in range(dim):
+            r0, r1 = r0 + load(rows + b0[d] * LANES, LANES), r1 + load(rows + b1[d] * LANES, LANES)
+            r2, r3 = r2 + load(rows + b2[d] * LANES, LANES), r3 + load(rows + b3[d] * LANES, LANES)
+        step = load(steps + lane, LANES)
+        _store_ratios(ratios + lane, _nats(r0, step), _nats(r1, step), _nats(r2, step), _nats(r3, step))
+
+
+def _ratios(*args: Any) -> None:
+    """Log ratios to the UBM's component, of four frames and `width` speakers."""
+
+
+@overload(_ratios, strict=False, jit_options={"forceinline": True, "_nrt": False})
+def _ratios_by_input(inputs: Any, *rest: Any) -> Any:
+    return _gaussian_ratios if inputs.dtype == types.float32 else _discrete_ratios
+
+
+@inline
+def _nats(total: Vector, step: Vector) -> Vector:
+    return (convert(total, np.float32) - 32768.0) * step
+
+
+@inline
+def _store_ratios(ratios: Pointer, r0: Vector, r1: Vector, r2: Vector, r3: Vector) -> None:
+    store(ratios, r0)
+    store(ratios + _TILE, r1)
+    store(ratios + 2 * _TILE, r2)
+    store(ratios + 3 * _TILE, r3)
+
+
+@inline
+def _add_term(state: Pointer, term: Vector) -> None:
+    """One step of a log-sum-exp kept as (largest term, sum relative to it), which cannot overflow."""
+    largest, total = load(state, LANES), load(state + LANES, LANES)
+    larger = maximum(largest, term)
+    ratio = exp(minimum(largest, term) - larger)
+    store(state, larger)
+    store(state + LANES, where(largest < term, fma(total, ratio, 1.0), total + ratio))
+
+
+@inline
+def _sort_by_component(
+    components: Any,
+    log_weights: Any,
+    first: int,
+    last: int,
+    size: int,
+    ends: Pointer,
+    frames: Pointer,
+    weights: Pointer,
+) -> None:
+    """Lists the (frame, component) pairs by component; those of component j end at ends[j]."""
+    top, chosen = components.shape[1], address(components)
+    for j in range(size + 1):
+        ends[j] = 0
+    for pair in range(first * top, last * top):
+        ends[chosen[pair] + 1] += 1
+    for j in range(size):
+        ends[j + 1] += ends[j]
+    for t in range(first, last):
+        for pair in range(t * top, (t + 1) * top):
+            place = ends[chosen[pair]]
+            frames[place], weights[place] = t, address(log_weights)[pair]
+            ends[chosen[pair]] = place + 1
+    for spare in range(3 * _PAIRS):
+        frames[(last - first) * top + spare] = first
+
+
+@inline
+def _fetch(pointer: Pointer, count: int) -> None:
+    for i in range(0, count, line_length(pointer)):
+        prefetch(pointer + i)
+
+
+@kernel
+def score_mixtures(
+    tables: In,
+    size: int,
+    record: int,
+    speaker_steps: In,
+    whiteners: In,
+    inputs: In,
+    components: In,
+    log_weights: In,
+    starts: In,
+    group: int,
+    wanted: In,
+    scratch: Out,
+    sums: Out,
+) -> None:
+    """Adds up log sum_c weight * ratio over each utterance. `group` utterances at a time share their speakers."""
+    top, dim, source = components.shape[1], inputs.shape[1], address(tables)
+    chunk = max(1, min(CHUNK, _CHUNK_PAIRS // top))
+    tile_record = padded(record, line_length(source))
+    states, free = carve_floats(address(scratch), 2 * _TILE * chunk)
+    frames, free = carve_ints(free, chunk * top + 3 * _PAIRS)
+    weights, free = carve_floats(free, chunk * top)
+    ends, free = carve_ints(free, size + 1)
+    speakers, free = carve_ints(free, len(tables))
+    offsets, free = carve_words(free, _TILE)
+    steps, free = carve_floats(free, _TILE)
+    ratios, free = carve_floats(free, _PAIRS * _TILE)
+    work, free = carve_floats(free, _PAIRS * whiteners.shape[2])
+    totals, free = carve_words(free, LANES)
+    tile, free = carve(free, 4 * _TILE * tile_record)
+    for first_utterance in range(0, len(wanted), group):
+        last_utterance = min(len(wanted), first_utterance + group)
+        count = wanted_speakers(wanted, first_utterance, last_utterance, speakers)
+        for first in range(starts[first_utterance], starts[last_utterance] if count else 0, chunk):
+            last = min(starts[last_utterance], first + chunk)
+            _sort_by_component(components, log_weights, first, last, size, ends, frames, weights)
+            for first_speaker in range(0, count, _TILE):
+                present = min(_TILE, count - first_speaker)
+                width = padded(present, LANES)
+                for lane in range(width):
+                    speaker = speakers[first_speaker + min(lane, present - 1)]
+                    offsets[lane], steps[lane] = speaker * tables.shape[1], speaker_steps[speaker]
+                for i in range(0, 2 * width * (last - first), 2 * LANES):
+                    store(states + i, splat(np.float32(-3e38), LANES))
+                    store(states + (i + LANES), zeros())
+
+                begin = 0
+                for j in range(size):
+                    end = ends[j]
+                    if j + 2 < size and ends[j + 2] > ends[j + 1]:
+                        for lane in range(present):
+                            _fetch(source + (offsets[lane] + (j + 2) * record), record + line_length(source) - 1)
+                    for lane in range(0, width if end > begin else 0, LANES):
+                        for i in range(0, record, line_length(source)):
+                            target = tile + (lane * tile_record + i * LANES) * tables.itemsize
+                            transpose(source + (j * record + i), offsets + lane, retyped(target, tables.dtype.type))
+                    for pair in range(begin, end, _PAIRS):
+                        _ratios(inputs, frames + pair, j, whiteners, tile, tile_record, steps, width, work, ratios)
+                        for i in range(min(_PAIRS, end - pair)):
+                            if group > 1:
+                                ahead = frames[pair + i + 2 * _PAIRS]
+                                _fetch(address(inputs) + ahead * dim, dim + LANES - 1)
+                                _fetch(states + 2 * width * (ahead - first), 2 * width)
+                            state = states + 2 * width * (frames[pair + i] - first)
+                            for lane in range(0, width, LANES):
+                                _add_term(
+                                    state + 2 * lane, load(ratios + (i * _TILE + lane), LANES) + weights[pair + i]
+                                )
+                    begin = end
+
+                for utterance in range(first_utterance, last_utterance):
+                    for lane in range(0, width, LANES):
+                        total = splat(0.0, LANES)
+                        for t in range(max(first, starts[utterance]), min(last, starts[utterance + 1])):
+                            state = states + 2 * (width * (t - first) + lane)
+                            total = total + convert(load(state, LANES) + log(load(state + LANES, LANES)), np.float64)
+                        store(retyped(totals, np.float64), total)
+                        for i in range(min(LANES, present - lane)):
+                            sums[utterance, speakers[first_speaker + lane + i]] += retyped(totals, np.float64)[i]

@@ -1,0 +1,67 @@
+"""Dot products of utterance rows with speaker rows.
+
+Unlike BLAS, this copies neither side, skips unwanted speakers, and gives a pair the same bits in any batch.
+"""
+
+from speakerlib.kernels.common import carve_ints, wanted_speakers
+from speakerlib.kernels.jit import NATIVE_LANES, In, Out, inline, kernel
+from speakerlib.kernels.simd import Pointer, Vector, address, fma, full_like, load, prefetch, reduce_sum
+
+_RUN = 2048  # Elements of each row that stay in cache together.
+
+Four = tuple[Vector, Vector, Vector, Vector]
+
+
+@inline
+def _add_products(totals: Four, x: Vector, rows: Four) -> Four:
+    return (
+        fma(x, rows[0], totals[0]),
+        fma(x, rows[1], totals[1]),
+        fma(x, rows[2], totals[2]),
+        fma(x, rows[3], totals[3]),
+    )
+
+
+@inline
+def _add_totals(result: Pointer, speakers: Pointer, count: int, totals: Four) -> None:
+    sums = reduce_sum(totals[0]), reduce_sum(totals[1]), reduce_sum(totals[2]), reduce_sum(totals[3])
+    for i in range(min(4, count)):
+        result[speakers[i]] += sums[i]
+
+
+@kernel
+def dot_products(utterances: In, models: In, group: int, wanted: In, scratch: Out, sums: Out) -> None:
+    """Adds utterances @ models.T to `sums`. Rows are padded to 16; `group` utterances share their speakers."""
+    length = models.shape[1]
+    speakers, _ = carve_ints(address(scratch), len(models))
+    for first in range(0, len(wanted), group):
+        last = min(len(wanted), first + group)
+        count = wanted_speakers(wanted, first, last, speakers)
+        for begin in range(0, length, _RUN):
+            base = address(models) + begin
+            for s in range(0, count, 4):
+                m0, m1 = base + speakers[s] * length, base + speakers[min(s + 1, count - 1)] * length
+                m2 = base + speakers[min(s + 2, count - 1)] * length
+                m3 = base + speakers[min(s + 3, count - 1)] * length
+                for u in range(first, last, 3):
+                    x0 = address(utterances) + (u * length + begin)
+                    x1, x2 = x0 + min(1, last - 1 - u) * length, x0 + min(2, last - 1 - u) * length
+                    # The first four passes each fetch one of the next four speakers.
+                    ahead = base + speakers[min(s + 4 + min((u - first) // 3, 3), count - 1)] * length
+                    zero = full_like(load(x0, NATIVE_LANES), 0)
+                    a = b = c = (zero, zero, zero, zero)
+                    for i in range(0, min(_RUN, length - begin), NATIVE_LANES):
+                        prefetch(ahead + i)
+                        rows = (
+                            load(m0 + i, NATIVE_LANES),
+                            load(m1 + i, NATIVE_LANES),
+                            load(m2 + i, NATIVE_LANES),
+                            load(m3 + i, NATIVE_LANES),
+                        )
+                        a = _add_products(a, load(x0 + i, NATIVE_LANES), rows)
+                        b = _add_products(b, load(x1 + i, NATIVE_LANES), rows)
+                        c = _add_products(c, load(x2 + i, NATIVE_LANES), rows)
+                    result = address(sums) + u * len(models)
+                    _add_totals(result, speakers + s, count - s, a)
+                    _add_totals(result + len(models), speakers + s, count - s if u + 1 < last else 0, b)
+                    _add_totals(result + 2 * len(models), speakers + s, count - s if u + 2 < last else 0, c)
