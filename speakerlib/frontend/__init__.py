@@ -1,0 +1,1 @@
+"""From audio to features that are ready for modelling."""

@@ -1,0 +1,88 @@
+"""Reads audio as one channel at the front end's rate."""
+
+import io
+from typing import BinaryIO, Literal
+
+import numpy as np
+import soundfile
+
+from speakerlib.errors import InputError, require
+from speakerlib.kaldi.data_dir import Clip
+
+Channel = int | Literal["mix"] | None
+
+MAX_HOURS = 12
+_MAX_OVERSHOOT = 0.5  # Seconds by which Kaldi lets a segment outlast its recording.
+_SAME_VOICE = 0.5  # Microphones in one room correlate above this; the two sides of a call do not.
+
+
+def open_audio(stream: BinaryIO) -> soundfile.SoundFile:
+    """A command's output is in memory. A file goes by its name, which frees the GIL for decoding."""
+    if isinstance(stream, io.BytesIO):
+        _fill_in_wav_length(stream.getbuffer())
+        stream.seek(0)
+        return soundfile.SoundFile(stream)
+    return soundfile.SoundFile(stream.name)
+
+
+def _fill_in_wav_length(data: memoryview) -> None:
+    """A program that writes WAV to a pipe cannot know its length. Kaldi takes 0 for "to the end"; libsndfile does not."""
+    if data[:4] == b"RIFF" and (start := bytes(data[:512]).find(b"data\0\0\0\0")) > 0:
+        data[start + 4 : start + 8] = b"\xff" * 4
+
+
+def unreadable(error: soundfile.SoundFileError) -> str:
+    reason = getattr(error, "error_string", str(error)).rstrip(".")
+    return f"cannot be read as audio ({reason}); convert it to WAV or FLAC"
+
+
+def clip_span(sound: soundfile.SoundFile, clip: Clip) -> tuple[int, int]:
+    """The clip's first sample and its length."""
+    rate, seconds = sound.samplerate, sound.frames / sound.samplerate
+    inside = clip.end <= seconds + _MAX_OVERSHOOT and (clip.start < seconds or clip.start == 0)
+    require(inside, f"the segment from {clip.start:g} to {clip.end:g} s lies outside the recording of {seconds:.2f} s")
+    first = int(clip.start * rate + 0.5)
+    count = (sound.frames if clip.end < 0 else min(sound.frames, int(clip.end * rate + 0.5))) - first
+    require(count <= MAX_HOURS * 3600 * rate, f"the audio is over the limit of {MAX_HOURS} hours; cut it with segments")
+    return first, count
+
+
+def read_clip(sound: soundfile.SoundFile, clip: Clip, rate: float, channel: Channel) -> np.ndarray:
+    first, count = clip_span(sound, clip)
+    if first != sound.tell():
+        sound.seek(first)
+    samples = sound.read(count, dtype="float32", always_2d=True)
+    return conform(samples, sound.samplerate, rate, channel if clip.channel is None else clip.channel)
+
+
+def conform(samples: np.ndarray, rate: float, target_rate: float, channel: Channel) -> np.ndarray:
+    """From float32 (samples, channels) between -1 and 1 to one channel at the target rate."""
+    require(
+        rate >= target_rate,
+        f"the audio is sampled at {rate:g} Hz, but the front end needs {target_rate:g} Hz; "
+        f"use models made with features.mfcc.sample_frequency={rate:g}",
+    )
+    mono = _one_channel(samples, channel)
+    if rate == target_rate or not len(mono):
+        return mono
+    import soxr
+
+    return soxr.resample(mono, rate, target_rate)
+
+
+def _one_channel(samples: np.ndarray, channel: Channel) -> np.ndarray:
+    count = samples.shape[1]
+    if isinstance(channel, int):
+        require(0 <= channel < count, f"there is no channel {channel}; the audio has {count}, counted from 0")
+        return samples[:, channel]
+    if count == 1:
+        return samples[:, 0]
+    if channel == "mix":
+        return samples @ np.full(count, 1 / count, np.float32)
+    products = (samples.T @ samples).astype(np.float64)
+    levels = np.sqrt(np.diag(products))
+    loudest = levels.argmax()
+    audible = levels >= 1e-3 * levels[loudest]
+    if (products[loudest] < _SAME_VOICE * levels * levels[loudest])[audible].any():
+        raise InputError(f"its {count} channels differ, as the sides of a call do; choose with channel=0, 1 or mix")
+    return samples @ (audible / max(1, audible.sum())).astype(np.float32)

@@ -1,0 +1,43 @@
+"""Kaldi's DiagGMM file, which holds weights, mean / variance and 1 / variance."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from speakerlib.errors import InputError, require
+from speakerlib.kaldi.matrix import BINARY, read_array, read_token, starts_binary
+
+_SECTIONS = (b"<GCONSTS>", b"<WEIGHTS>", b"<MEANS_INVVARS>", b"<INV_VARS>")
+
+
+def read_diag_gmm(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Weights, means and variances, from a binary or text file."""
+    sections = {}
+    with path.open("rb") as stream:
+        try:
+            binary = starts_binary(stream)
+            start = read_token(stream, 32)
+            require(start != b"<FullGMM>", "it has full covariances; convert it with fgmm-global-to-gmm")
+            require(start in (b"<DiagGMM>", b"<DiagGMMBegin>"), "it does not start with <DiagGMM>")
+            while (token := read_token(stream, 32)) in _SECTIONS:
+                with np.errstate(invalid="ignore"):
+                    sections[token] = read_array(stream, binary).astype(np.float64)
+            complete = token in (b"</DiagGMM>", b"<DiagGMMEnd>") and all(name in sections for name in _SECTIONS[1:])
+            require(complete, "it is truncated or damaged")
+            weights, scaled_means, precisions = (sections[name] for name in _SECTIONS[1:])
+            require(scaled_means.shape == precisions.shape, "its means and variances differ in size")
+        except InputError as error:
+            raise InputError(f"{path} is not a Kaldi DiagGMM: {error}") from None
+    with np.errstate(all="ignore"):
+        return weights, scaled_means / precisions, 1 / precisions
+
+
+def diag_gmm_bytes(weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> bytes:
+    """The binary file. Reading it and writing it again gives the same parameters."""
+    constants = np.log(weights) - 0.5 * (np.log(2 * np.pi * variances) + means**2 / variances).sum(axis=1)
+    parts = [BINARY, b"<DiagGMM> "]
+    for name, array in zip(_SECTIONS, (constants, weights, means / variances, 1 / variances), strict=True):
+        sizes = b"".join(struct.pack("<bi", 4, size) for size in array.shape)
+        parts += [name, b" FV " if array.ndim == 1 else b" FM ", sizes, array.astype("<f4").tobytes()]
+    return b"".join([*parts, b"</DiagGMM> "])

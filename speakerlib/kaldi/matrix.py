@@ -1,0 +1,106 @@
+"""Reads Kaldi's matrices and vectors: binary, compressed and text. No header is trusted beyond the file's size."""
+
+import math
+import os
+import struct
+from typing import BinaryIO
+
+import numpy as np
+
+from speakerlib.errors import InputError, require
+from speakerlib.kernels.buffers import aligned, scratch
+
+BINARY = b"\0B"
+MAX_TEXT_MATRIX = 1 << 30
+COMPRESSED_HEADER = struct.Struct("<ffii")
+_FLOATS = {b"F": np.float32, b"D": np.float64}
+_INTEGERS = {b"CM2": np.uint16, b"CM3": np.uint8}
+
+
+def read_object(stream: BinaryIO) -> np.ndarray:
+    """The matrix or vector that starts here, as in an archive after its key."""
+    return read_array(stream, starts_binary(stream))
+
+
+def starts_binary(stream: BinaryIO) -> bool:
+    """Consumes the mark of binary mode, if it is there."""
+    start = stream.tell()
+    mark = stream.read(2)
+    require(mark, "the file ends before the entry; it is truncated, or its scp is out of date")
+    if mark != BINARY:
+        stream.seek(start)
+    return mark == BINARY
+
+
+def read_token(stream: BinaryIO, limit: int = 4096) -> bytes:
+    """The next word and the one space after it; empty at the end of the file."""
+    token = b""
+    while len(token) < limit and (byte := stream.read(1)):
+        if not byte.isspace():
+            token += byte
+        elif token:
+            break
+    return token
+
+
+def read_array(stream: BinaryIO, binary: bool) -> np.ndarray:
+    if not binary:
+        return _read_text(stream)
+    kind = read_token(stream, 4)
+    if kind in (b"FM", b"DM", b"FV", b"DV"):
+        sizes = [struct.unpack("<bi", _take(stream, (5,), np.uint8)) for _ in range(2 if kind[1:] == b"M" else 1)]
+        require(all(width == 4 for width, _ in sizes), "the matrix header is damaged")
+        return _take(stream, tuple(size for _, size in sizes), _FLOATS[kind[:1]])
+    require(kind in (b"CM", *_INTEGERS), f"expected a matrix or vector, found type {kind!r}")
+    lowest, span, rows, columns = COMPRESSED_HEADER.unpack(_take(stream, (COMPRESSED_HEADER.size,), np.uint8))
+    if kind != b"CM":
+        return _expand(_take(stream, (rows, columns), _INTEGERS[kind]), lowest, span)
+    from speakerlib.kernels.decompress import SCRATCH_SIZE, expand_columns
+
+    quartiles = _expand(_take(stream, (columns, 4), np.uint16), lowest, span)
+    data = _take(stream, (columns, rows), np.uint8)
+    matrix = aligned((rows, columns))
+    expand_columns(data, quartiles, scratch(SCRATCH_SIZE), matrix)
+    return matrix
+
+
+def _expand(codes: np.ndarray, lowest: float, span: float) -> np.ndarray:
+    with np.errstate(all="ignore"):  # A damaged header gives values that are not finite, which readers refuse.
+        return codes * np.float32(span / (256**codes.itemsize - 1)) + np.float32(lowest)
+
+
+def _take(stream: BinaryIO, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if min(shape) < 0 or (size == 0 and max(shape) >= 1 << 16):
+        raise InputError(f"the matrix header is damaged: it claims the size {shape}")
+    if size < 1 << 20 or size <= _bytes_left(stream):
+        array = aligned(shape, dtype)
+        if not size or stream.readinto(array.data) == size:  # type: ignore[attr-defined]
+            return array
+    raise InputError(f"the file ends inside an entry of {size} bytes; it is truncated or damaged")
+
+
+def _bytes_left(stream: BinaryIO) -> int:
+    here = stream.tell()
+    end = stream.seek(0, os.SEEK_END)
+    stream.seek(here)
+    return end - here
+
+
+def _read_text(stream: BinaryIO) -> np.ndarray:
+    start, text = stream.tell(), bytearray(stream.read(4096))
+    require(text.lstrip()[:1] == b"[", "no Kaldi matrix starts here; the file is damaged, or its scp is out of date")
+    searched = 0
+    while (end := text.find(b"]", searched)) < 0:
+        searched = len(text)
+        require(searched < MAX_TEXT_MATRIX, "a text matrix is over the limit of 1 GiB; store it as binary")
+        text += stream.read(searched)
+        require(len(text) > searched, "the file ends inside a text matrix; it is truncated")
+    stream.seek(start + end + 1)
+    body = bytes(text[text.index(b"[") + 1 : end])
+    rows = [row for row in body.splitlines() if row.strip()]
+    try:
+        matrix = np.loadtxt(rows, np.float64, comments=None, ndmin=2) if rows else np.empty((0, 0))
+    except ValueError as error:
+        raise InputError(f"a text matrix is damaged: {str(error).split(';')[0]}") from None
+    return matrix if b"\n" in body else matrix.ravel()

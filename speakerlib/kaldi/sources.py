@@ -1,0 +1,60 @@
+"""Where an scp line points: a file, or a command that ends in "|"."""
+
+import io
+import os
+import tempfile
+from typing import BinaryIO
+
+from speakerlib.errors import InputError
+
+MAX_COMMAND_OUTPUT = 1 << 32
+
+
+def is_command(source: str) -> bool:
+    return source.endswith("|")
+
+
+def open_source(source: str, cwd: str) -> BinaryIO:
+    """A seekable stream. `cwd` is the user's working directory, which a remote worker does not share."""
+    if is_command(source):
+        return _run(source[:-1], cwd)
+    path = os.path.join(cwd, source)
+    if not os.path.isfile(path):
+        hint = "" if os.path.isabs(source) else f" (relative paths start at {cwd})"
+        raise InputError(f"{source} is not a file{hint}")
+    return open(path, "rb")
+
+
+def files_behind(source: str) -> list[str]:
+    """The paths that a source may read, for telling whether it has changed."""
+    if not is_command(source):
+        return [source]
+    import shlex
+
+    try:
+        words = shlex.split(source.replace("|", " | "))
+    except ValueError:
+        words = source.split()
+    return [path for word in words for path in {word, *word.replace("=", ":").split(":")} if os.path.isfile(path)]
+
+
+def _run(command: str, cwd: str) -> BinaryIO:
+    import subprocess
+
+    output = io.BytesIO()
+    with tempfile.TemporaryFile() as errors:
+        arguments = ["bash", "-o", "pipefail", "-c", command]
+        with subprocess.Popen(
+            arguments, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+        ) as child:
+            assert child.stdout
+            while output.write(child.stdout.read(1 << 20)):
+                if output.tell() > MAX_COMMAND_OUTPUT:
+                    child.kill()
+                    raise InputError(f"the command '{command}|' wrote more than the limit of 4 GiB")
+        if child.returncode:
+            errors.seek(max(0, errors.tell() - 300))
+            said = " ".join(errors.read().decode(errors="replace").split())
+            raise InputError(f"the command '{command}|' failed with status {child.returncode}{said and ': '}{said}")
+    output.seek(0)
+    return output

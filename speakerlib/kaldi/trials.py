@@ -1,0 +1,162 @@
+"""Trial lists and score files, held as arrays so that millions of lines are cheap."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from speakerlib.errors import InputError, first_few, require
+from speakerlib.files import atomic_file
+from speakerlib.kaldi.lists import line_holding, read_columns
+
+_LABELS = {"target": True, "tgt": True, "nontarget": False, "non-target": False, "imp": False, "1": True, "0": False}
+_WRITE_BLOCK = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Trial i claims that utterances[utterance_index[i]] was spoken by models[model_index[i]]."""
+
+    models: list[str]
+    utterances: list[str]
+    model_index: np.ndarray
+    utterance_index: np.ndarray
+    is_target: np.ndarray | None = None
+    source: str = "the trials"
+
+    def __len__(self) -> int:
+        return len(self.model_index)
+
+    def name(self, trial: int) -> str:
+        return f"{self.models[self.model_index[trial]]} {self.utterances[self.utterance_index[trial]]}"
+
+    def labels(self) -> np.ndarray:
+        if self.is_target is None:
+            raise InputError(f"{self.source} has no labels; add target or nontarget to every line")
+        return self.is_target
+
+
+class _Column:
+    """Numbers a column's distinct words as they come."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[str, int] = defaultdict(count().__next__)
+        self._blocks: list[np.ndarray] = []
+
+    def extend(self, words: list[str]) -> None:
+        self._blocks.append(np.fromiter(map(self.numbers.__getitem__, words), np.int32, len(words)))
+
+    def finish(self) -> tuple[list[str], np.ndarray]:
+        return list(self.numbers), np.concatenate(self._blocks or [np.empty(0, np.int32)])
+
+
+def voxceleb_id(path: str) -> str:
+    """Kaldi's id of the file speaker/video/00001.wav."""
+    *folders, name = path.replace("\\", "/").split("/")
+    return "-".join([*folders[-2:], name.rpartition(".")[0] or name])
+
+
+def read_trials(path: Path) -> Trials:
+    """Reads "model utterance [target|nontarget]", or VoxCeleb's "[1|0] a/b/1.wav c/d/2.wav"."""
+    columns = [_Column() for _ in range(3)]
+    for block in read_columns(path, (2, 3), "model utterance target|nontarget"):
+        for column, words in zip(columns, block, strict=False):
+            column.extend(words)
+    left, right, label = (column.finish() for column in columns)
+    require(left[0], f"{path} holds no trials")
+    if (label[0] or right[0])[0].lower().endswith((".wav", ".m4a", ".flac")) and "/" in right[0][0].replace("\\", "/"):
+        label, left, right = (left, right, label) if label[0] else (label, left, right)
+        left, right = _renamed(*left), _renamed(*right)
+    for word in label[0]:
+        if word.lower() not in _LABELS:
+            raise InputError(f"{line_holding(path, word)}: the label {word[:40]!r} is neither target nor nontarget")
+    is_target = np.array([_LABELS[word.lower()] for word in label[0]])[label[1]] if label[0] else None
+    return Trials(left[0], right[0], left[1], right[1], is_target, str(path))
+
+
+def _renamed(paths: list[str], index: np.ndarray) -> tuple[list[str], np.ndarray]:
+    column = _Column()
+    column.extend([voxceleb_id(path) for path in paths])
+    ids, renumbered = column.finish()
+    return ids, renumbered[index]
+
+
+def read_scores(path: Path) -> tuple[Trials, np.ndarray]:
+    """Reads "model utterance score"."""
+    models, utterances, blocks = _Column(), _Column(), []
+    for left, right, words in read_columns(path, (3,), "model utterance score"):
+        models.extend(left)
+        utterances.extend(right)
+        try:
+            blocks.append(np.array(words, np.float64))
+            bad = next((words[i] for i in np.flatnonzero(~np.isfinite(blocks[-1]))), None)
+        except ValueError:
+            bad = next(word for word in words if not _is_number(word))
+        if bad is not None:
+            raise InputError(f"{line_holding(path, bad)}: the score {bad[:40]!r} is not a finite number")
+    (model_ids, model_index), (utterance_ids, utterance_index) = models.finish(), utterances.finish()
+    scores = np.concatenate(blocks or [np.empty(0)])
+    return Trials(model_ids, utterance_ids, model_index, utterance_index, source=str(path)), scores
+
+
+def _is_number(word: str) -> bool:
+    try:
+        float(word)
+    except ValueError:
+        return False
+    return True
+
+
+def scores_of(trials: Trials, path: Path) -> np.ndarray:
+    """The file's score for each trial, joined on the pair of ids."""
+    scored, scores = read_scores(path)
+    models, utterances = positions(scored.models, trials.models), positions(scored.utterances, trials.utterances)
+    # An id that no trial uses has position -1, which the + 1 keeps apart from every trial's key.
+    width = len(trials.utterances) + 1
+    keys = models[scored.model_index] * width + utterances[scored.utterance_index] + 1
+    order = np.argsort(keys)
+    keys, scores = np.append(keys[order], np.iinfo(np.int64).max), scores[order]
+    wanted = trials.model_index.astype(np.int64) * width + trials.utterance_index + 1
+    in_order = np.argsort(wanted)  # Searching in order stays in cache.
+    found = np.empty_like(wanted)
+    found[in_order] = np.searchsorted(keys, wanted[in_order])
+    if len(missing := np.flatnonzero(keys[found] != wanted)):
+        examples = first_few([trials.name(trial) for trial in missing[:6]])
+        empty = "" if len(scores) else " is empty, so it"
+        raise InputError(f"{path}{empty} has no score for {len(missing)} of the trials in {trials.source}: {examples}")
+    clashes = np.flatnonzero((keys[:-2] == keys[1:-1]) & (scores[:-1] != scores[1:]))
+    if len(clashes := clashes[np.isin(keys[clashes], wanted)]):
+        raise InputError(f"{path} gives '{scored.name(order[clashes[0]])}' two different scores; keep one")
+    return scores[found]
+
+
+def positions(names: Sequence[str], among: Sequence[str]) -> np.ndarray:
+    """Each name's index in `among`, or -1."""
+    index = dict(zip(among, count(), strict=False))
+    return np.array([index.get(name, -1) for name in names], np.int64)
+
+
+def _lines(trials: Trials, last: np.ndarray, last_format: str) -> Iterator[bytes]:
+    models, utterances = np.array(trials.models, object), np.array(trials.utterances, object)
+    for start in range(0, len(trials), _WRITE_BLOCK):
+        block = slice(start, start + _WRITE_BLOCK)
+        fields = np.empty((len(last[block]), 3), object)
+        fields[:, 0], fields[:, 1] = models[trials.model_index[block]], utterances[trials.utterance_index[block]]
+        fields[:, 2] = last[block]
+        yield (f"%s %s{last_format}\n" * len(fields) % tuple(fields.ravel().tolist())).encode()
+
+
+def write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:
+    with atomic_file(path) as stream:
+        stream.writelines(_lines(trials, scores, " %.6f"))
+
+
+def write_trials(path: Path, trials: Trials) -> None:
+    labels = np.full(len(trials), "", object)
+    if trials.is_target is not None:
+        labels = np.array([" nontarget", " target"], object)[trials.is_target.astype(int)]
+    with atomic_file(path) as stream:
+        stream.writelines(_lines(trials, labels, "%s"))
