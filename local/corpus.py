@@ -1,0 +1,116 @@
+"""What the corpus preparations share.
+
+Each writes the data directories `train`, `enroll` and `test`, and `trials`. It may add `strangers`, who
+test open-set identification, `spk2fold`, which splits the speakers for calibration, and `corpus.json`.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from speakerlib.errors import InputError, require
+from speakerlib.files import stamp, write_json
+from speakerlib.kaldi.data_dir import Clip, write_data_dir
+from speakerlib.kaldi.trials import Trials, write_trials
+
+INFO = "corpus.json"
+AUDIO_SUFFIXES = {
+    ".wav",
+    ".flac",
+    ".opus",
+    ".ogg",
+    ".oga",
+    ".mp3",
+    ".sph",
+    ".aif",
+    ".aiff",
+    ".au",
+    ".caf",
+    ".w64",
+    ".rf64",
+}
+
+Labelled = tuple[Clip, str]  # A clip and its speaker.
+
+
+@dataclass(frozen=True)
+class Request:
+    """The paths that the user gave, and the recipe's own options."""
+
+    paths: Mapping[str, Path]
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def folder(self, key: str, recipe: str) -> Path:
+        require(key in self.paths, f"the {recipe} recipe needs {key}=DIR")
+        require(self.paths[key].is_dir(), f"{key}={self.paths[key]} is not a folder")
+        return self.paths[key].absolute()
+
+
+def walk(root: Path) -> Iterator[Path]:
+    """The files below a folder, in order. Links are followed, but not round in circles; hidden names are skipped."""
+
+    def visit(folder: Path, above: frozenset[str]) -> Iterator[Path]:
+        if (real := os.path.realpath(folder)) not in above:
+            for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+                if not entry.name.startswith((".", "__MACOSX")):
+                    yield from visit(Path(entry), above | {real}) if entry.is_dir() else (Path(entry),)
+
+    return visit(root, frozenset())
+
+
+def audio_files(root: Path) -> list[Path]:
+    return [path for path in walk(root) if path.suffix.lower() in AUDIO_SUFFIXES]
+
+
+def stamps(paths: Iterable[Path | str]) -> list[Any]:
+    return [(str(path), stamp(path)) for path in paths]
+
+
+def audio_format(path: Path | str) -> tuple[int, float]:
+    """The sample rate and the length in seconds."""
+    import soundfile
+
+    from speakerlib.frontend.audio import unreadable
+
+    try:
+        with soundfile.SoundFile(os.fsencode(path)) as sound:
+            return sound.samplerate, sound.frames / sound.samplerate
+    except soundfile.SoundFileError as error:
+        raise InputError(f"{path} {unreadable(error)}") from None
+
+
+def all_pairs(models: Sequence[str], tests: Mapping[str, str], sexes: Mapping[str, str]) -> Trials:
+    """Every test against every model of the same sex; those of unknown sex are a group of their own."""
+    utterances = sorted(tests)
+    speakers = np.array([tests[key] for key in utterances])
+    model_sexes, test_sexes = (np.array([sexes.get(speaker, "") for speaker in group]) for group in (models, speakers))
+    model_index, utterance_index = np.nonzero(model_sexes[:, None] == test_sexes)
+    return Trials(
+        list(models),
+        utterances,
+        model_index,
+        utterance_index,
+        np.array(models)[model_index] == speakers[utterance_index],
+    )
+
+
+def write_corpus(
+    out: Path,
+    sets: Mapping[str, Sequence[Labelled]],
+    sexes: Mapping[str, str],
+    trials: Trials | None = None,
+    **info: Any,
+) -> None:
+    """The trials are by default `all_pairs`. `info` may give the `sample_rate`, and `notes` for the report."""
+    for name, utterances in sets.items():
+        if utterances:
+            write_data_dir(out / name, utterances, sexes)
+    if trials is None:
+        models = sorted({speaker for _, speaker in sets["enroll"]})
+        trials = all_pairs(models, {clip.key: speaker for clip, speaker in sets["test"]}, sexes)
+    write_trials(out / "trials", trials)
+    write_json(out / INFO, info)

@@ -1,0 +1,80 @@
+"""Turns the scores of one or more systems into log-likelihood ratios, by logistic regression."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from speakerlib.errors import require
+from speakerlib.ranking import REJECTED
+
+MIN_TRIALS = 2  # Of each kind.
+_NEWTON_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Calibration:
+    weights: tuple[float, ...]
+    offset: float
+
+    def apply(self, scores: np.ndarray) -> np.ndarray:
+        """From (systems, trials). A trial that any system rejected stays rejected."""
+        require(
+            len(scores) == len(self.weights),
+            f"the calibration takes {len(self.weights)} score files, not {len(scores)}",
+        )
+        ratios = np.maximum(np.asarray(self.weights) @ scores + self.offset, REJECTED)
+        return np.where((scores > REJECTED).all(axis=0), ratios, REJECTED)
+
+
+def can_calibrate(scores: np.ndarray, is_target: np.ndarray) -> bool:
+    labels = is_target[(scores > REJECTED).all(axis=0)]
+    return min(np.count_nonzero(labels), np.count_nonzero(~labels)) >= MIN_TRIALS
+
+
+def fit_calibration(scores: np.ndarray, is_target: np.ndarray) -> Calibration:
+    """Minimises Cllr on (systems, trials), leaving out rejected trials.
+
+    Labels are softened by Laplace's rule, as in Platt scaling, so that a few well separated trials
+    cannot claim certainty.
+    """
+    require(
+        can_calibrate(scores, is_target), f"calibration needs {MIN_TRIALS} scored target and nontarget trials at least"
+    )
+    scored = (scores > REJECTED).all(axis=0)
+    scores, is_target = scores[:, scored], is_target[scored]
+    mean, deviation = scores.mean(axis=1), np.maximum(scores.std(axis=1), 1e-12)
+    inputs = np.vstack([(scores - mean[:, None]) / deviation[:, None], np.ones(len(is_target))])
+    alike = np.where(is_target, np.count_nonzero(is_target), np.count_nonzero(~is_target))
+    weights, labels = 0.5 / alike, np.where(is_target, alike + 1, 1) / (alike + 2)
+
+    def loss(parameters: np.ndarray) -> float:
+        ratios = parameters @ inputs
+        return float(weights @ (np.logaddexp(0, ratios) - labels * ratios))
+
+    parameters = np.zeros(len(inputs))
+    for _ in range(_NEWTON_STEPS):
+        posteriors = 0.5 + 0.5 * np.tanh(parameters @ inputs / 2)
+        hessian = (inputs * (weights * posteriors * (1 - posteriors))) @ inputs.T + 1e-9 * np.eye(len(inputs))
+        step, before = np.linalg.solve(hessian, inputs @ (weights * (labels - posteriors))), loss(parameters)
+        while abs(step).max() > 1e-7 and loss(parameters + step) > before:
+            step /= 2
+        parameters += step
+        if abs(step).max() <= 1e-7:
+            break
+    slopes = parameters[:-1] / deviation
+    return Calibration(tuple(slopes.tolist()), float(parameters[-1] - slopes @ mean))
+
+
+def cross_calibrate(
+    scores: np.ndarray, is_target: np.ndarray, model_fold: np.ndarray, test_fold: np.ndarray
+) -> np.ndarray | None:
+    """Each trial's ratio by a calibration that saw no one from its model's fold; None if a fold leaves too little."""
+    ratios = np.empty(len(is_target))
+    for fold in np.unique(model_fold):
+        apart = (model_fold != fold) & (test_fold != fold)
+        if not can_calibrate(scores[:, apart], is_target[apart]):
+            return None
+        ratios[model_fold == fold] = fit_calibration(scores[:, apart], is_target[apart]).apply(
+            scores[:, model_fold == fold]
+        )
+    return ratios

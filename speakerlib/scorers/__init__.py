@@ -1,0 +1,1 @@
+"""The scoring interface, and the built-in back ends."""

@@ -1,0 +1,128 @@
+"""The one interface behind which every back end stands."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from speakerlib.dataset import Frames
+from speakerlib.gmm.model import DiagGmm
+from speakerlib.gmm.selection import Alignment, Arrays, Selector
+from speakerlib.gmm.statistics import Statistics
+from speakerlib.kernels.buffers import LINE, aligned, round_up, scratch
+from speakerlib.kernels.gaussians import mean_moments
+
+CONVERT_CHUNK = 64  # The most speakers that `Scorer.convert` gets at once.
+
+Value = TypeVar("Value")
+
+
+def row_length(elements: int) -> int:
+    """Of a speaker's or an utterance's row: whole cache lines, and one to spare for vector loads."""
+    return round_up(elements, 32) + 32
+
+
+class Batch:
+    """Utterances of at least one frame each, and whatever has been computed of them so far.
+
+    Utterance u is frames[starts[u]:starts[u + 1]].
+    """
+
+    def __init__(self, frames: Frames, ubm: DiagGmm, top_c: int, selector: Selector) -> None:
+        self.frames, self.starts = frames
+        self.lengths = np.diff(self.starts)
+        self.ubm = ubm
+        self._top_c, self._selector = min(top_c, ubm.size), selector
+        self._kept: dict[Hashable, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Computes a value on first use and keeps it for every scorer that gets this batch."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        return self._kept[key]
+
+    @property
+    def alignment(self) -> Alignment:
+        return self.once("alignment", lambda: self._selector(self.frames, self._top_c))
+
+    @property
+    def moments(self) -> np.ndarray:
+        """(U, M, D + 1): the mean over frames of posterior * [(frame - mean) / deviation, 1], for the top C."""
+        return self.moment_rows[:, : self.ubm.size * (self.ubm.dim + 1)].reshape(len(self), self.ubm.size, -1)
+
+    @property
+    def moment_rows(self) -> np.ndarray:
+        """`moments` with each utterance flat and padded to `row_length`."""
+        return self.once("moments", self._gather_moments)
+
+    def _gather_moments(self) -> np.ndarray:
+        alignment, rows = self.alignment, aligned((len(self), row_length(self.ubm.size * (self.ubm.dim + 1))))
+        space = scratch(4 * (rows.shape[1] + self._top_c) + LINE)
+        mean_moments(self.frames, self.starts, *alignment, self.ubm.whiteners, space, rows)
+        return rows
+
+
+@dataclass(frozen=True)
+class Scorer(ABC):
+    """A back end. Its dataclass fields are its options. It does no I/O, ranking or parallel work."""
+
+    # Options that `convert` does not depend on, so that changing them keeps stored tables valid.
+    scoring_options: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def convert(self, ubm: DiagGmm, statistics: Statistics) -> Arrays:
+        """Named arrays for some speakers. Those of successive calls are joined along the first axis."""
+
+    @abstractmethod
+    def score(self, models: Arrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
+        """(utterances, speakers) log ratios against the UBM, per frame. Only those marked in `wanted` are read."""
+
+    def shared(self, ubm: DiagGmm) -> Arrays:
+        """Arrays that all speakers share. `score` finds them in `models` too."""
+        return {}
+
+    def size(self, ubm: DiagGmm, speakers: int) -> int:
+        """The bytes that converting takes, so that what cannot fit is refused first; 0 if unknown."""
+        return 0
+
+    def selector(self, models: Arrays, ubm: DiagGmm) -> Selector | None:
+        """How to align the batch, if not by the user's `selector`."""
+        return None
+
+    def shortlist(self) -> int | None:
+        """How many speakers can get a score for one utterance, if not all."""
+        return None
+
+    def answering(self, count: int) -> "Scorer":
+        """This scorer, able to rank at least `count` speakers."""
+        return self
+
+    def final(self, models: Arrays) -> tuple["Scorer", Arrays]:
+        """The scorer whose scale the scores are on, and its arrays. It scores the cohort."""
+        return self, models
+
+
+def child(default: str) -> Any:
+    """A field that holds another scorer, by default the one registered under this name."""
+
+    def create() -> Scorer:
+        from speakerlib.scorers.registry import create_scorer
+
+        return create_scorer(default)
+
+    return field(default_factory=create, metadata={"scorer": default})
+
+
+def sharing(wanted: np.ndarray, lanes: int, gain: float) -> int:
+    """How many utterances a kernel should take together: all, for the union of their speakers, or one.
+
+    A kernel serves `lanes` speakers at a time, and is `gain` times as fast when utterances share them.
+    """
+    together = len(wanted) * round_up(np.count_nonzero(wanted.any(axis=0)), lanes)
+    apart = len(wanted) * round_up(-(-np.count_nonzero(wanted) // len(wanted)), lanes)
+    return len(wanted) if together <= gain * apart else 1

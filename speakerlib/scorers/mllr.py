@@ -1,0 +1,84 @@
+"""Fast MLLR, after Sarkar, Umesh and Rath, "Computationally Efficient Speaker Identification for Large
+Population Tasks using MLLR and Sufficient Statistics".
+
+The slides' G statistics reduce to one number per speaker and component, so a trial is a dot product
+of D (D + 1) + M terms.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from speakerlib.errors import require
+from speakerlib.gmm.model import DiagGmm
+from speakerlib.gmm.selection import Arrays
+from speakerlib.gmm.statistics import Statistics
+from speakerlib.kernels.buffers import aligned, round_up
+from speakerlib.scorers.base import Batch, Scorer
+from speakerlib.scorers.gmm import product_scores
+
+_RIDGE = 1e-8  # With fewer components than dimensions, even the prior leaves G singular.
+
+
+@lru_cache(maxsize=4)
+def _basis(ubm: DiagGmm) -> tuple[np.ndarray, np.ndarray]:
+    """The extended means [1, m], centred and scaled for conditioning, and the matrix that does that to [1, m]."""
+    mean, deviation = ubm.overall()
+    standardise = np.diag(np.append(1, 1 / deviation))
+    standardise[1:, 0] = -mean / deviation
+    return np.column_stack([np.ones(ubm.size), (ubm.means - mean) / deviation]), standardise
+
+
+@lru_cache(maxsize=4)
+def _test_factors(ubm: DiagGmm) -> tuple[np.ndarray, np.ndarray]:
+    scales = np.column_stack([1 / ubm.deviations, np.zeros(ubm.size)])
+    return _basis(ubm)[0].astype(np.float32), scales.astype(np.float32)
+
+
+def _length(ubm: DiagGmm) -> int:
+    return round_up(ubm.dim * (ubm.dim + 1) + ubm.size, 16)
+
+
+@dataclass(frozen=True)
+class Mllr(Scorer):
+    """One affine transform of the UBM's means per speaker, scored from statistics gathered once."""
+
+    prior_frames: float = 32.0  # How much speech the identity transform counts as.
+
+    def __post_init__(self) -> None:
+        require(self.prior_frames >= 0, "scorer.prior_frames cannot be negative")
+
+    def size(self, ubm: DiagGmm, speakers: int) -> int:
+        return 8 * speakers * _length(ubm) + 8 * ubm.size * (ubm.dim + 1) ** 2
+
+    def convert(self, ubm: DiagGmm, statistics: Statistics) -> Arrays:
+        """`transforms` holds each W, (D, D + 1), with adapted mean = W @ [1, mean]."""
+        (basis, standardise), dim = _basis(ubm), ubm.dim
+        upper = np.triu_indices(dim + 1)
+        outer, gram = basis[:, upper[0]] * basis[:, upper[1]], np.empty((dim, dim + 1, dim + 1))
+        transforms = np.empty((len(statistics.counts), dim, dim + 1), np.float32)
+        weights = np.zeros((len(transforms), _length(ubm)), np.float32)
+        for s, (counts, sums) in enumerate(zip(*statistics, strict=True)):
+            precisions = (counts + self.prior_frames * ubm.weights)[:, None] / ubm.variances
+            gram[:, upper[0], upper[1]] = gram[:, upper[1], upper[0]] = precisions.T @ outer
+            ridge = (_RIDGE * gram[:, :1, :1] + 1e-30) * np.eye(dim + 1)
+            residuals = ((sums - counts[:, None] * ubm.means) / ubm.variances).T @ basis
+            change = np.linalg.solve(gram + ridge, residuals[..., None])[..., 0]
+            transforms[s] = change @ standardise + np.eye(dim, dim + 1, 1)
+            weights[s, : change.size] = change.ravel()
+            weights[s, change.size :][: ubm.size] = -0.5 * ((basis @ change.T) ** 2 / ubm.variances).sum(axis=1)
+        return {"transforms": transforms, "weights": weights}
+
+    def score(self, models: Arrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
+        return product_scores(batch.once("mllr", lambda: _test_statistics(batch)), models["weights"], wanted)
+
+
+def _test_statistics(batch: Batch) -> np.ndarray:
+    """Each utterance's K matrix and counts, per frame."""
+    ubm, (basis, scales) = batch.ubm, _test_factors(batch.ubm)
+    rows, scaled, split = aligned((len(batch), _length(ubm)), fill=0), np.empty_like(scales), ubm.dim * (ubm.dim + 1)
+    for row, moments in zip(rows, batch.moments, strict=True):
+        row[:split] = (np.multiply(moments, scales, out=scaled).T @ basis).ravel()[:split]
+        row[split : split + ubm.size] = moments[:, -1]
+    return rows

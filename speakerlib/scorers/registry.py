@@ -1,0 +1,83 @@
+"""Finds scorers, built in or not, in the entry-point group `speakerlib.scorers`.
+
+An entry point names a `Scorer` dataclass, or an instance of one, which is a preset.
+"""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import fields
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
+
+from speakerlib.errors import InputError, require
+from speakerlib.files import digest
+from speakerlib.options import build
+from speakerlib.scorers.base import Scorer
+
+GROUP = "speakerlib.scorers"
+
+
+@cache
+def installed() -> dict[str, EntryPoint]:
+    """By name, without importing any. No package can take over a built-in name."""
+    points = sorted(entry_points(group=GROUP), key=lambda point: (point.value.startswith("speakerlib."), point.value))
+    return dict(sorted({point.name: point for point in points}.items()))
+
+
+@cache
+def default_scorer(name: str) -> Scorer:
+    require(name in installed(), f"scorer={name} is not installed; choose from {', '.join(installed())}")
+    point = installed()[name]
+    try:
+        target = point.load()
+        scorer = target() if isinstance(target, type) else target
+        if not isinstance(scorer, Scorer):
+            raise TypeError("it is not a speakerlib.Scorer")
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"the scorer plugin {name} ({point.value}) is broken: {type(error).__name__}: {error}"
+        ) from error
+    return scorer
+
+
+def children(name: str) -> dict[str, str]:
+    """The fields that hold other scorers, with their default names."""
+    return {
+        field.name: field.metadata["scorer"] for field in fields(default_scorer(name)) if "scorer" in field.metadata
+    }
+
+
+def default_options(name: str) -> dict[str, Any]:
+    """The other fields."""
+    scorer = default_scorer(name)
+    return {field.name: getattr(scorer, field.name) for field in fields(scorer) if field.name not in children(name)}
+
+
+def create_scorer(spec: str | Mapping[str, Any]) -> Scorer:
+    """From a name, or from {"name": ..., option: value, ...}, where a child's value is such a spec again."""
+    options = {"name": spec} if isinstance(spec, str) else dict(spec)
+    name = options.pop("name", None)
+    require(isinstance(name, str), f"{spec} names no scorer")
+    chosen = {role: create_scorer(options.get(role, default)) for role, default in children(name).items()}
+    return build(type(default_scorer(name)), default_options(name) | options | chosen, "scorer.")
+
+
+@cache
+def _code_digest(kind: type) -> str:
+    """Of the modules that define a scorer, so that an edited or upgraded one never meets stale tables."""
+    files = {
+        inspect.getfile(base) for base in kind.__mro__ if issubclass(base, Scorer) and base.__module__ != "__main__"
+    }
+    return digest(b"".join(sorted(Path(file).read_bytes() for file in files)))
+
+
+def identity(scorer: Scorer, tables_only: bool = False) -> list[Any]:
+    """All that a scorer's scores, or just its tables, depend on."""
+    left_out = scorer.scoring_options if tables_only else ()
+    options = {field.name: getattr(scorer, field.name) for field in fields(scorer) if field.name not in left_out}
+    described = {
+        name: identity(value, tables_only) if isinstance(value, Scorer) else value for name, value in options.items()
+    }
+    return [type(scorer).__qualname__, _code_digest(type(scorer)), described]

@@ -1,0 +1,24 @@
+"""Everything that decides a score, beside the models and the features."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from speakerlib.errors import require
+from speakerlib.normalisation import Norm
+
+
+@dataclass(frozen=True)
+class System:
+    scorer: Any = "gmm"  # A name, or {"name": ..., option: value, ...}.
+    selector: Literal["exact", "sq"] = "exact"
+    top_c: int = 5
+    norm: Norm = "none"
+    norm_top: int = 64  # The closest cohort members that adaptive S-norm uses.
+
+    def __post_init__(self) -> None:
+        require(self.top_c >= 1, f"top_c={self.top_c} must be at least 1")
+        require(self.norm_top >= 2, f"norm_top={self.norm_top} must be at least 2")
+
+    @property
+    def name(self) -> str:
+        return self.scorer if isinstance(self.scorer, str) else self.scorer["name"]
