@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from speakerlib.errors import InputError, require
+from speakerlib.errors import require
 from speakerlib.files import stamp, write_json
+from speakerlib.frontend.audio import opened
+from speakerlib.kaldi.sources import is_command
 from speakerlib.kaldi.data_dir import Clip, write_data_dir
 from speakerlib.kaldi.trials import Trials, write_trials
 
@@ -43,6 +45,8 @@ class Request:
 
     paths: Mapping[str, Path]
     options: Mapping[str, Any] = field(default_factory=dict)
+    has_ubm: bool = False
+    destination: Path = Path()  # Where the output will lie once it is complete.
 
     def folder(self, key: str, recipe: str) -> Path:
         require(key in self.paths, f"the {recipe} recipe needs {key}=DIR")
@@ -70,17 +74,18 @@ def stamps(paths: Iterable[Path | str]) -> list[Any]:
     return [(str(path), stamp(path)) for path in paths]
 
 
-def audio_format(path: Path | str) -> tuple[int, float]:
-    """The sample rate and the length in seconds."""
-    import soundfile
+def audio_format(clip: Clip) -> tuple[int, float]:
+    """The recording's sample rate, and its length in seconds."""
+    with opened(clip) as sound:
+        return sound.samplerate, sound.frames / sound.samplerate
 
-    from speakerlib.frontend.audio import unreadable
 
-    try:
-        with soundfile.SoundFile(os.fsencode(path)) as sound:
-            return sound.samplerate, sound.frames / sound.samplerate
-    except soundfile.SoundFileError as error:
-        raise InputError(f"{path} {unreadable(error)}") from None
+def lowest_sample_rate(clips: Sequence[Clip]) -> int:
+    """Of the files, and of a few of the commands, which are slow to ask."""
+    recordings = list({clip.source: clip for clip in clips}.values())
+    commands = [clip for clip in recordings if is_command(clip.source)]
+    files = [clip for clip in recordings if not is_command(clip.source)]
+    return min(audio_format(clip)[0] for clip in files + commands[:: len(commands) // 8 + 1])
 
 
 def all_pairs(models: Sequence[str], tests: Mapping[str, str], sexes: Mapping[str, str]) -> Trials:

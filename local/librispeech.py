@@ -9,6 +9,7 @@ from speakerlib.kaldi.data_dir import Clip
 from speakerlib.kaldi.lists import read_lines, write_table
 from speakerlib.local.corpus import Labelled, Request, audio_files, audio_format, stamps, write_corpus
 
+PATHS = ("corpus",)
 _ENROLMENT_SECONDS = 120
 
 
@@ -74,14 +75,14 @@ def prepare(request: Request, out: Path) -> None:
             for clip in chapters.pop(longest) if enrolled else ():
                 if seconds < _ENROLMENT_SECONDS:
                     sets["enroll"].append((clip, speaker))
-                    seconds += audio_format(clip.source)[1]
+                    seconds += audio_format(clip)[1]
             sets["test" if enrolled else "strangers"] += [
                 (clip, speaker) for clips in chapters.values() for clip in clips
             ]
     require(
         train and sets["test"], f"{root} needs audio in train-*, and a speaker with two chapters in the other parts"
     )
-    rate = audio_format(sets["test"][0][0].source)[0]
+    rate = audio_format(sets["test"][0][0])[0]
     write_corpus(out, {"train": list(train.values()), **sets}, sexes, sample_rate=rate)
     if len(evaluation) > 1:
         write_table(out / "spk2fold", folds.items())

@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from speakerlib.gmm.statistics import Statistics
     from speakerlib.ranking import REJECTED
     from speakerlib.scorers.base import Batch, Scorer
+    from speakerlib.system import System
 
-__all__ = ["REJECTED", "Batch", "DiagGmm", "InputError", "Match", "Recognizer", "Scorer", "Statistics"]
+__all__ = ["REJECTED", "Batch", "DiagGmm", "InputError", "Match", "Recognizer", "Scorer", "Statistics", "System"]
 
 _HOMES = {
     "Match": "api",
@@ -22,6 +23,7 @@ _HOMES = {
     "REJECTED": "ranking",
     "Batch": "scorers.base",
     "Scorer": "scorers.base",
+    "System": "system",
 }
 
 

@@ -22,7 +22,6 @@ from speakerlib.kaldi.trials import Trials
 
 log = logging.getLogger(__name__)
 
-COHORT_SIZE = 256
 _COHORT_FRAMES = 1500  # Of each utterance.
 _TASK_UTTERANCES = 32
 
@@ -78,10 +77,10 @@ def enroll(
     engine: Engine,
     groups: Mapping[str, list[str]] | None = None,
     cohort: Dataset | None = None,
-    cohort_size: int = COHORT_SIZE,
+    cohort_size: int = 0,
 ) -> None:
     """`groups` gives each model's utterances; by default they are the speakers'."""
-    require(cohort_size >= 2, f"cohort_size={cohort_size} must be at least 2")
+    require(cohort is None or cohort_size >= 2, f"cohort_size={cohort_size} must be at least 2")
     ubm, name, groups = DiagGmm.read(ubm_path), f"the UBM {ubm_path}", groups or model_utterances(data.speakers)
     record = ubm_path.with_name(RECORD)
     trained_on = read_json(record) if record.exists() else None
@@ -134,6 +133,7 @@ def add_recordings(folder: Path, recordings: Mapping[str, Sequence[np.ndarray]])
 def remove_speakers(folder: Path, speakers: Sequence[str]) -> None:
     """Deletes their statistics, their cohort features and all converted tables."""
     with models.changing(folder) as (before, change):
-        before.require_enrolled(speaker for speaker in speakers if speaker not in before.manifest["cohort"])
+        unknown = [name for name in speakers if name not in before.everyone and name not in before.manifest["cohort"]]
+        require(not unknown, f"{first_few(unknown)}: not enrolled in {folder}; speakerlib speakers lists who is")
         for speaker in speakers:
             change.remove(speaker)

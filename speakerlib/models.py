@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from speakerlib.errors import first_few, require
+from speakerlib.errors import require
 from speakerlib.files import LOCK, digest, fingerprint, locked, output_folder, read_json, write_json
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.statistics import Statistics
@@ -54,9 +54,10 @@ class Models:
         archives = {part: [record["archive"] for record in self.manifest[part].values()] for part in _ARCHIVE_FOLDERS}
         return {part: fingerprint(self.manifest["ubm"], "".join(sorted(names))) for part, names in archives.items()}
 
-    def require_enrolled(self, speakers: Iterable[str]) -> None:
-        unknown = [s for s in speakers if s not in self.manifest["speakers"] and s not in self.manifest["no_speech"]]
-        require(not unknown, f"{len(unknown)} speakers are not enrolled in {self.folder}: {first_few(unknown)}")
+    @cached_property
+    def everyone(self) -> set[str]:
+        """The speakers, and those whose enrolment held no speech."""
+        return {*self.speakers, *self.manifest["no_speech"]}
 
     def matrices(self, part: str, speaker: str) -> list[np.ndarray]:
         name = self.manifest[part][speaker]["archive"]
@@ -140,6 +141,13 @@ class Change:
 
     def set_cohort_speaker(self, speaker: str, utterances: Mapping[str, np.ndarray]) -> None:
         self.manifest["cohort"][speaker] = {"archive": self._store("cohort", utterances), "utterances": len(utterances)}
+
+    def copy(self, source: Models) -> None:
+        """Takes over all of another directory that has the same UBM."""
+        self.manifest = deepcopy(source.manifest) | {"ubm": self.manifest["ubm"]}
+        for name in _ARCHIVE_FOLDERS.values():
+            if (source.folder / name).exists():
+                shutil.copytree(source.folder / name, self._staging / name)
 
     def remove(self, speaker: str) -> None:
         for part in _ARCHIVE_FOLDERS:

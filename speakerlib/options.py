@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -19,6 +19,11 @@ def build(kind: type[Options], values: Mapping[str, Any], prefix: str = "") -> O
     names = [field.name for field in fields(kind)]
     for name in values:
         require(name in names, f"{prefix}{name} is not an option; choose from {', '.join(names)}")
+    for field in fields(kind):
+        require(
+            field.name in values or (field.default, field.default_factory) != (MISSING, MISSING),
+            f"{prefix}{field.name} is missing",
+        )
     return kind(**{name: checked(value, hints[name], prefix + name) for name, value in values.items()})
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 # The score of a pruned speaker and of any trial that cannot be scored. Every real score is above it.
 REJECTED = -1e9
+UNKNOWN = "unknown"  # The open-set answer.
 
 
 def best_columns(scores: np.ndarray, count: int) -> np.ndarray:

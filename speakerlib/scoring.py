@@ -1,7 +1,7 @@
 """Verification and identification of a whole data directory."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from speakerlib.frontend.settings import require_same_front_end
 from speakerlib.gallery import Gallery
 from speakerlib.kaldi.script import Extent
 from speakerlib.kaldi.trials import Trials, positions
-from speakerlib.ranking import REJECTED, best_columns
+from speakerlib.ranking import REJECTED, UNKNOWN, best_columns
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,18 @@ class Ranking(NamedTuple):
     utterances: list[str]
     columns: np.ndarray
     scores: np.ndarray
+
+    @staticmethod
+    def join(parts: Iterable["Ranking"]) -> "Ranking":
+        utterances, columns, scores = zip(*parts, strict=True)
+        return Ranking([key for part in utterances for key in part], np.vstack(columns), np.vstack(scores))
+
+    def as_trials(self, speakers: list[str], threshold: float | None = None) -> tuple[Trials, np.ndarray]:
+        """The answers as "utterance speaker" pairs and scores. Where none is good enough, the one answer is unknown."""
+        good = (self.scores > REJECTED) & (self.scores >= (-np.inf if threshold is None else threshold))
+        rows, ranks = np.nonzero(good | (np.arange(good.shape[1]) == 0))
+        answers = np.where(good, self.columns, len(speakers))[rows, ranks]
+        return Trials(self.utterances, [*speakers, UNKNOWN], rows, answers), self.scores[rows, ranks]
 
 
 def _load(gallery: Gallery, batch: list[Extent]) -> Frames:
@@ -37,8 +49,7 @@ def _report_silence(data: Dataset, keys: list[str]) -> None:
 
 
 def _check_trials(gallery: Gallery, data: Dataset, trials: Trials) -> None:
-    known = gallery.models.manifest["speakers"].keys() | gallery.models.manifest["no_speech"]
-    if unknown := [model for model in trials.models if model not in known]:
+    if unknown := [model for model in trials.models if model not in gallery.models.everyone]:
         raise InputError(
             f"{len(unknown)} models in {trials.source} are not enrolled in {gallery.models.folder}: {first_few(unknown)}; "
             "if they are utterances, enroll with trials= too"

@@ -1,13 +1,17 @@
 """Reads audio as one channel at the front end's rate."""
 
 import io
-from typing import BinaryIO, Literal
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
 
 import numpy as np
 import soundfile
 
 from speakerlib.errors import InputError, require
 from speakerlib.kaldi.data_dir import Clip
+from speakerlib.kaldi.sources import open_source
 
 Channel = int | Literal["mix"] | None
 
@@ -16,24 +20,34 @@ _MAX_OVERSHOOT = 0.5  # Seconds by which Kaldi lets a segment outlast its record
 _SAME_VOICE = 0.5  # Microphones in one room correlate above this; the two sides of a call do not.
 
 
-def open_audio(stream: BinaryIO) -> soundfile.SoundFile:
-    """A command's output is in memory. A file goes by its name, which frees the GIL for decoding."""
-    if isinstance(stream, io.BytesIO):
-        _fill_in_wav_length(stream.getbuffer())
-        stream.seek(0)
-        return soundfile.SoundFile(stream)
-    return soundfile.SoundFile(stream.name)
+@contextmanager
+def naming(clip: Clip) -> Iterator[None]:
+    """Makes whatever goes wrong with a clip an error that names it."""
+    try:
+        yield
+    except (InputError, soundfile.SoundFileError) as error:
+        problem = str(error)
+        if isinstance(error, soundfile.LibsndfileError):
+            problem = f"cannot be read as audio ({error.error_string.rstrip('.')}); convert it to WAV or FLAC"
+        parts = clip.where, "" if clip.source[:40] in problem else clip.source, problem
+        raise InputError(": ".join(filter(None, parts))) from None
+
+
+def opened(clip: Clip) -> soundfile.SoundFile:
+    """The clip's whole recording. A file goes by its name, which frees the GIL for decoding."""
+    with naming(clip):
+        stream = open_source(clip.source, clip.cwd)
+        if isinstance(stream, io.BytesIO):
+            _fill_in_wav_length(stream.getbuffer())
+            return soundfile.SoundFile(stream)
+        with stream:
+            return soundfile.SoundFile(os.fsencode(stream.name))
 
 
 def _fill_in_wav_length(data: memoryview) -> None:
     """A program that writes WAV to a pipe cannot know its length. Kaldi takes 0 for "to the end"; libsndfile does not."""
     if data[:4] == b"RIFF" and (start := bytes(data[:512]).find(b"data\0\0\0\0")) > 0:
         data[start + 4 : start + 8] = b"\xff" * 4
-
-
-def unreadable(error: soundfile.SoundFileError) -> str:
-    reason = getattr(error, "error_string", str(error)).rstrip(".")
-    return f"cannot be read as audio ({reason}); convert it to WAV or FLAC"
 
 
 def clip_span(sound: soundfile.SoundFile, clip: Clip) -> tuple[int, int]:

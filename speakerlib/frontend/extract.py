@@ -9,19 +9,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import soundfile
 
 from speakerlib.dataset import NO_SPEECH, require_finite
 from speakerlib.engine import Engine, batched
 from speakerlib.errors import InputError, first_few, require
 from speakerlib.files import output_folder, stamp, write_json
-from speakerlib.frontend.audio import Channel, open_audio, read_clip, unreadable
+from speakerlib.frontend.audio import Channel, naming, opened, read_clip
 from speakerlib.frontend.chain import features_of_cepstra, features_of_samples
 from speakerlib.frontend.settings import RECORD, FrontEnd
 from speakerlib.kaldi.data_dir import Clip, read_clips, read_optional, read_speakers, require_folder, write_speakers
 from speakerlib.kaldi.lists import write_table
 from speakerlib.kaldi.script import Entry, read_script
-from speakerlib.kaldi.sources import is_command, open_source
+from speakerlib.kaldi.sources import is_command
 from speakerlib.kaldi.writing import write_entry
 
 log = logging.getLogger(__name__)
@@ -39,18 +38,13 @@ class Utterance(NamedTuple):
 def from_audio(front_end: FrontEnd, channel: Channel, clips: Iterable[Clip]) -> list[Utterance]:
     """Consecutive clips of one recording share its opening, so its command runs once."""
     utterances, rate = [], front_end.mfcc.sample_frequency
-    for source, group in groupby(clips, lambda clip: clip.source):
+    for _, group in groupby(clips, lambda clip: clip.source):
         parts = list(group)
-        clip = parts[0]
-        try:
-            with open_source(source, clip.cwd) as stream, open_audio(stream) as sound:
-                for clip in parts:
+        with opened(parts[0]) as sound:
+            for clip in parts:
+                with naming(clip):
                     samples = read_clip(sound, clip, rate, channel)
                     utterances.append(Utterance(clip.key, features_of_samples(samples, front_end), len(samples) / rate))
-        except (InputError, soundfile.SoundFileError) as error:
-            problem = str(error) if isinstance(error, InputError) else unreadable(error)
-            parts_of_message = clip.where, "" if source[:40] in problem else source, problem
-            raise InputError(": ".join(filter(None, parts_of_message))) from None
     return utterances
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import threading
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -47,6 +48,8 @@ def _cache_folder() -> str:
 class kernel:  # noqa: N801
     """Marks a function that Python calls with C-contiguous arrays and numbers. It releases the GIL."""
 
+    loading_seconds = 0.0  # Spent on compiling or loading kernels, which timings count as start-up.
+
     def __init__(self, function: Any) -> None:
         self._function = function
         self._compiled: dict[tuple[Any, ...], Any] = {}
@@ -55,7 +58,9 @@ class kernel:  # noqa: N801
         key = tuple([(a.dtype, a.ndim) if isinstance(a, np.ndarray) else None for a in args])
         if key not in self._compiled:
             with _compiling:
+                start = time.perf_counter()
                 self._compiled[key] = self._compiled.get(key) or self._compile(args)
+                kernel.loading_seconds += time.perf_counter() - start
         return self._compiled[key](*args)
 
     def _compile(self, args: tuple[Any, ...]) -> Any:
@@ -80,3 +85,8 @@ class kernel:  # noqa: N801
         dispatcher.compile(signature)
         dispatcher.disable_compile()
         return dispatcher
+
+
+def working_time() -> float:
+    """A clock, in seconds, that stands still while kernels are compiled or loaded."""
+    return time.perf_counter() - kernel.loading_seconds

@@ -1,0 +1,74 @@
+"""The user's own Kaldi data directories. Only their lists are copied; nothing is written to them."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from speakerlib.dataset import NO_SPEECH
+from speakerlib.enrolment import model_utterances
+from speakerlib.errors import first_few, require
+from speakerlib.files import digest, write_json
+from speakerlib.frontend.settings import RECORD
+from speakerlib.kaldi.data_dir import Clip, read_clips, read_optional, read_speakers, write_speakers
+from speakerlib.kaldi.lists import read_table, write_table
+from speakerlib.kaldi.script import read_script
+from speakerlib.kaldi.trials import read_trials, write_trials
+from speakerlib.local.corpus import INFO, Request, lowest_sample_rate
+
+PATHS = ("train_data", "enroll_data", "test_data", "trials")
+_COPIED = ("wav.scp", "segments", "feats.scp", "vad.scp", "utt2dur", NO_SPEECH)
+
+
+def _folders(request: Request) -> dict[str, Path]:
+    """A given UBM needs no training data."""
+    names = ("enroll", "test") if request.has_ubm and "train_data" not in request.paths else ("train", "enroll", "test")
+    require("trials" in request.paths, "the kaldi recipe needs trials=FILE")
+    return {name: request.folder(f"{name}_data", "kaldi") for name in names}
+
+
+def inputs(request: Request) -> Any:
+    lists = [
+        folder / name for folder in _folders(request).values() for name in (*_COPIED, RECORD, "utt2spk", "spk2gender")
+    ]
+    require(request.paths["trials"].is_file(), f"trials={request.paths['trials']} is not a file")
+    return os.getcwd(), [
+        digest(path.read_bytes()) if path.is_file() else None for path in (*lists, request.paths["trials"])
+    ]
+
+
+def _copy(source: Path, target: Path) -> list[Clip]:
+    """Checks the lists first, so that messages name the user's own files. Returns the clips."""
+    require(
+        (source / "wav.scp").is_file() or (source / "feats.scp").is_file(),
+        f"{source} has neither wav.scp nor feats.scp",
+    )
+    clips = read_clips(source) if (source / "wav.scp").is_file() else {}
+    scripts = {name: read_script(source / name) for name in ("feats.scp", "vad.scp") if (source / name).is_file()}
+    keys = {*clips, *scripts.get("feats.scp", ())}
+    require(keys and scripts.get("feats.scp", keys), f"{source / ('feats.scp' if scripts else 'wav.scp')} is empty")
+    target.mkdir()
+    write_speakers(target, read_speakers(source, keys), read_optional(source, "spk2gender"))
+    for name in _COPIED:
+        if (source / name).is_file():
+            write_table(target / name, ((key, value) for key, (_, value) in read_table(source / name).items()))
+    if (source / RECORD).is_file():
+        (target / RECORD).write_bytes((source / RECORD).read_bytes())
+    return list(clips.values())
+
+
+def prepare(request: Request, out: Path) -> None:
+    folders, trials, rates = _folders(request), read_trials(request.paths["trials"]), []
+    for name, folder in folders.items():
+        clips = _copy(folder, out / name)
+        if clips and not (folder / "feats.scp").exists():
+            rates.append(lowest_sample_rate(clips))
+    speakers = {
+        name: read_optional(out / name, "utt2spk") | read_optional(out / name, NO_SPEECH) for name in ("enroll", "test")
+    }
+    model_utterances(speakers["enroll"], trials)
+    unknown = [key for key in trials.utterances if key not in speakers["test"]]
+    require(
+        not unknown, f"{len(unknown)} utterances in {trials.source} are not in {folders['test']}: {first_few(unknown)}"
+    )
+    write_trials(out / "trials", trials)
+    write_json(out / INFO, {"sample_rate": min(rates, default=None)})

@@ -1,0 +1,1 @@
+"""One folder for each recipe: its settings, and its measured results."""

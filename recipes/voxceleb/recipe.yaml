@@ -1,0 +1,5 @@
+defaults:
+  - /tuned@_global_
+  - _self_
+prepare:
+  name: voxceleb

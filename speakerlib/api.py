@@ -1,0 +1,205 @@
+"""The Python interface to a model directory."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from speakerlib.dataset import join
+from speakerlib.decisions import DECISION_PRIOR, Calibrated, posteriors, worth_accepting
+from speakerlib.engine import Engine
+from speakerlib.enrolment import add_recordings, remove_speakers
+from speakerlib.errors import require
+from speakerlib.evaluation.detection import Costs
+from speakerlib.frontend.audio import Channel, conform
+from speakerlib.frontend.chain import features_of_samples
+from speakerlib.frontend.extract import from_audio
+from speakerlib.frontend.settings import FrontEnd
+from speakerlib.gallery import Gallery
+from speakerlib.kaldi.data_dir import Clip
+from speakerlib.models import MANIFEST, Models
+from speakerlib.names import display_name, speaker_id
+from speakerlib.options import build
+from speakerlib.ranking import REJECTED, best_columns
+from speakerlib.scorers.registry import create_scorer
+from speakerlib.system import System
+
+# A path, or samples as (samples,) or (samples, channels): floats between -1 and 1, or signed integers.
+Audio = str | os.PathLike[str] | np.ndarray
+
+
+@dataclass(frozen=True)
+class Match:
+    """How a recording fits one speaker. Without a calibration, only `score` is known."""
+
+    candidate: str  # Empty when identifying a recording that holds no speech.
+    score: float
+    accepted: bool | None = None  # None without a calibration or a threshold.
+    llr: float | None = None  # The natural log of the likelihood ratio, this speaker against another.
+    probability: float | None = None
+    p_unknown: float | None = None  # The probability of none of the candidates.
+
+    @property
+    def speaker(self) -> str | None:
+        """The answer: the candidate, unless rejected."""
+        return None if self.accepted is False else self.candidate
+
+
+class Recognizer:
+    """Identifies and verifies speakers, and adds and removes them. Bad input raises `InputError`.
+
+    Decisions minimise the expected cost, where `p_target` is the prior that a claim is true or that the
+    voice is enrolled. `threshold` decides on the score instead. By default, scores come from the system that
+    the directory is calibrated for. Another `system` gives scores without probabilities.
+    """
+
+    def __init__(
+        self,
+        models: str | os.PathLike[str],
+        *,
+        p_target: float = DECISION_PRIOR,
+        c_miss: float = 1.0,
+        c_fa: float = 1.0,
+        threshold: float | None = None,
+        channel: Channel = None,
+        system: System | None = None,
+    ) -> None:
+        self._folder, self._costs = Path(models).absolute(), Costs(p_target, c_miss, c_fa)
+        self._threshold, self._channel, self._chosen_system = threshold, channel, system
+        self._load()
+
+    def _load(self) -> None:
+        self._seen = self._manifest_state()
+        self._models, self._galleries = Models(self._folder), dict[int, Gallery]()
+        calibrated = Calibrated.of(self._models)
+        self._system = self._chosen_system or (calibrated.system if calibrated else System())
+        self._shortlist = create_scorer(self._system.scorer).shortlist()
+        fits = calibrated and _comparable(calibrated.system) == _comparable(self._system)
+        self._calibration = calibrated.calibration if calibrated and fits else None
+        self._front_end: FrontEnd | None = None
+
+    def _manifest_state(self) -> tuple[int, ...] | None:
+        try:
+            status = os.stat(os.path.join(self._folder, MANIFEST))
+        except OSError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def _current(self) -> Models:
+        """Another process may have added or removed someone."""
+        if self._manifest_state() != self._seen:
+            self._load()
+        return self._models
+
+    def _gallery(self, answers: int = 1) -> Gallery:
+        self._current()
+        if answers <= (self._shortlist or answers):
+            answers = 1
+        if answers not in self._galleries:
+            self._galleries[answers] = Gallery.open(self._folder, self._system, Engine(), answers)
+        return self._galleries[answers]
+
+    @property
+    def speakers(self) -> list[str]:
+        """The enrolled names, in the order of `score_features`."""
+        return [display_name(key) for key in self._current().speakers]
+
+    @property
+    def is_calibrated(self) -> bool:
+        self._current()
+        return self._calibration is not None
+
+    def features(self, audio: Audio, sample_rate: float | None = None) -> np.ndarray:
+        """(frames of speech, D), by the front end that the models were made with."""
+        record = self._current().front_end
+        if self._front_end is None:
+            require(
+                record and "mfcc" in record,
+                f"{self._folder} does not know its MFCC options, so it cannot read audio; make its features with mfcc_conf=",
+            )
+            self._front_end = build(FrontEnd, record or {}, f"{self._folder / MANIFEST}: front_end.")
+        if not isinstance(audio, np.ndarray):
+            path = os.fspath(audio)
+            require(os.path.isfile(path) and not path.endswith("|"), f"{path} is not an audio file")
+            return from_audio(self._front_end, self._channel, [Clip("", path)])[0].frames
+        require(sample_rate and 0 < sample_rate < 1e7, "an array of samples needs its sample_rate=")
+        shaped = audio.ndim == 1 or (audio.ndim == 2 and 1 <= audio.shape[1] <= 64)
+        require(
+            shaped and audio.dtype.kind in "fi",
+            f"expected floats or signed integers as (samples,) or (samples, channels), not {audio.dtype} {audio.shape}",
+        )
+        # Python's own integers become int64; they hold 16-bit samples.
+        scale = 1.0 if audio.dtype.kind == "f" else 2.0 ** (1 - 8 * (2 if audio.itemsize == 8 else audio.itemsize))
+        samples = (audio[:, None] if audio.ndim == 1 else audio).astype(np.float32) * np.float32(scale)
+        mono = conform(samples, sample_rate or 0, self._front_end.mfcc.sample_frequency, self._channel)
+        return features_of_samples(mono, self._front_end)
+
+    def score_features(self, features: np.ndarray) -> np.ndarray:
+        """One score for each of `speakers`, from finished (frames, D) features."""
+        return self._score(self._gallery(), features)
+
+    def _score(self, gallery: Gallery, features: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
+        return gallery.score(join([np.asarray(features)], ["the features"], gallery.ubm.dim, "the UBM"), wanted)[0]
+
+    def _matches(self, keys: list[str], scores: np.ndarray, top: int) -> list[Match]:
+        chances = ratios = None
+        if self._calibration:
+            ratios = self._calibration.apply(scores[None])
+            chances = posteriors(ratios, self._costs.p_target)
+        matches: list[Match] = []
+        for column in best_columns(scores[None], top)[0]:
+            score, accepted = float(scores[column]), None
+            if score <= REJECTED:
+                accepted = False
+            elif self._threshold is not None:
+                accepted = not matches and score >= self._threshold
+            elif chances is not None:
+                accepted = not matches and worth_accepting(chances[column], self._costs)
+            known = () if chances is None or ratios is None else (ratios[column], chances[column], chances[-1])
+            matches.append(Match(display_name(keys[column]), score, accepted, *map(float, known)))
+        return matches
+
+    def rank(self, audio: Audio, sample_rate: float | None = None, *, top: int = 5) -> list[Match]:
+        """The `top` most likely speakers, best first. At most the first is accepted."""
+        require(top >= 1, f"top={top} must be at least 1")
+        features, gallery = self.features(audio, sample_rate), self._gallery(top)
+        if not len(features):
+            return [Match("", REJECTED, False)]
+        return self._matches(gallery.speakers, self._score(gallery, features), top)
+
+    def identify(self, audio: Audio, sample_rate: float | None = None) -> Match:
+        """Who is speaking. The match's `speaker` is None for a voice that is probably not enrolled."""
+        return self.rank(audio, sample_rate, top=1)[0]
+
+    def verify(self, speaker: str, audio: Audio, sample_rate: float | None = None) -> Match:
+        """Whether this is the claimed speaker."""
+        key = speaker_id(speaker, self._current().everyone)
+        require(key in self._models.everyone, f"{speaker} is not enrolled in {self._folder}")
+        features, gallery = self.features(audio, sample_rate), self._gallery()
+        claimed = np.array([other == key for other in gallery.speakers])
+        return self._matches([key], self._score(gallery, features, claimed[None]).max(keepdims=True), 1)[0]
+
+    def add(self, speaker: str, *recordings: Audio, sample_rate: float | None = None) -> int:
+        """Adds a speaker, or extends one. Returns how many of the recordings were new."""
+        require(recordings, f"there is no recording of {speaker} to add")
+        key, features = (
+            speaker_id(speaker, self._current().everyone),
+            [self.features(audio, sample_rate) for audio in recordings],
+        )
+        for audio, frames in zip(recordings, features, strict=True):
+            require(
+                len(frames),
+                f"{'an array' if isinstance(audio, np.ndarray) else audio} holds no speech; nothing was added",
+            )
+        return add_recordings(self._folder, {key: features})
+
+    def remove(self, *speakers: str) -> None:
+        """Deletes their data from the model directory, converted tables included."""
+        known = self._current().everyone | self._models.manifest["cohort"].keys()
+        remove_speakers(self._folder, [speaker_id(speaker, known) for speaker in speakers])
+
+
+def _comparable(system: System) -> tuple[object, ...]:
+    """The selector is left out: it changes scores too little to matter to a calibration."""
+    return create_scorer(system.scorer), system.top_c, system.norm, system.norm_top

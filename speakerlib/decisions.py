@@ -1,0 +1,42 @@
+"""A model directory's calibration, and decisions from it."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from speakerlib.evaluation.calibration import Calibration
+from speakerlib.evaluation.detection import Costs
+from speakerlib.models import MANIFEST, Models, changing
+from speakerlib.options import build
+from speakerlib.system import System
+
+DECISION_PRIOR = 0.5
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """A calibration, and the system whose scores it is for."""
+
+    system: System
+    calibration: Calibration
+
+    @staticmethod
+    def of(models: Models) -> "Calibrated | None":
+        record = models.manifest["calibration"]
+        return build(Calibrated, record, f"{models.folder / MANIFEST}: calibration.") if record else None
+
+    def save(self, folder: Path) -> None:
+        with changing(folder) as (_, change):
+            change.manifest["calibration"] = asdict(self)
+
+
+def posteriors(ratios: np.ndarray, prior: float) -> np.ndarray:
+    """Of each candidate and, last, of a stranger. The candidates share `prior` evenly."""
+    logs = np.append(ratios + np.log(prior / len(ratios)), np.log1p(-prior))
+    weights = np.exp(logs - logs.max())
+    return weights / weights.sum()
+
+
+def worth_accepting(posterior: float, costs: Costs) -> bool:
+    return bool(posterior * costs.c_miss > (1 - posterior) * costs.c_fa)

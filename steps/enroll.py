@@ -1,0 +1,41 @@
+"""speakerlib enroll data=DIR ubm=FILE out=DIR
+
+Writes a self-contained model directory, with one model for each speaker of utt2spk. It serves every scorer.
+With recipe=NAME exp=DIR, it is stage 3 of the recipe.
+
+  trials=FILE       also, or only, enrol the single utterances that these trials name as models
+  cohort=DIR        features of other people, which norm= needs
+  cohort_size=${cohort_size}   how many of their utterances to keep
+  nj=N              jobs; by default every core
+"""
+
+from functools import partial
+
+from speakerlib.dataset import Dataset
+from speakerlib.enrolment import enroll, model_utterances
+from speakerlib.kaldi.trials import read_trials
+from speakerlib.steps.experiment import Experiment
+from speakerlib.steps.job import Job
+
+
+def stage(experiment: Experiment) -> None:
+    job, data = experiment.job, Dataset(experiment.features("enroll").require())
+    cohort = Dataset(experiment.features("train").require()) if "train" in experiment.sets else None
+    options = {
+        "engine": job.engine,
+        "groups": experiment.groups,
+        "cohort": cohort,
+        "cohort_size": job.config["cohort_size"],
+    }
+    for em in experiment.ems:
+        experiment.models(em).make(partial(enroll, data, experiment.ubm_file(em), **options))
+
+
+def main(job: Job) -> None:
+    if job.in_recipe:
+        stage(Experiment(job))
+        return
+    data, ubm, out = Dataset(job.path("data")), job.path("ubm"), job.path("out")
+    trials, cohort = job.optional("trials"), job.optional("cohort")
+    groups = model_utterances(data.speakers, read_trials(trials) if trials else None)
+    enroll(data, ubm, out, job.engine, groups, Dataset(cohort) if cohort else None, job.config["cohort_size"])

@@ -1,0 +1,234 @@
+"""The paths that join a recipe's stages.
+
+What a stage makes lies under a fingerprint of its options and inputs. Runs and sweep points that agree on
+those share it, and no stage can pick up an output that was made otherwise.
+"""
+
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from speakerlib.errors import require
+from speakerlib.files import digest, fingerprint, locked, read_json, stamp, write_text
+from speakerlib.frontend.settings import FrontEnd
+from speakerlib.gmm.em import Em
+from speakerlib.kaldi.lists import read_table
+from speakerlib.kaldi.sources import files_behind
+from speakerlib.local.corpus import INFO, Request
+from speakerlib.scorers.registry import create_scorer, identity
+from speakerlib.steps.job import Job
+from speakerlib.system import System
+
+log = logging.getLogger(__name__)
+
+SETS = ("train", "enroll", "test", "strangers")
+_CORPORA = ("demo", "librispeech", "folder", "kaldi", "voxceleb")
+_STAGES = {"data": 0, "features": 1, "ubm": 2, "models": 3, "scores": 5}
+_DONE = ".done"
+_TUNED_NORM = "zt"
+
+
+@dataclass(frozen=True)
+class Product:
+    """A folder that one stage fills, and the fingerprint that it must have been made with."""
+
+    kind: str
+    folder: Path
+    key: str
+
+    @property
+    def is_made(self) -> bool:
+        return (self.folder / _DONE).exists() and (self.folder / _DONE).read_text() == self.key
+
+    def make(self, fill: Callable[[Path], None]) -> None:
+        """Once only, also when several processes ask at the same time."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with locked(self.folder / ".making"):
+            if self.is_made:
+                log.info("%s is up to date", self.folder)
+                return
+            (self.folder / _DONE).unlink(missing_ok=True)
+            fill(self.folder)
+            write_text(self.folder / _DONE, self.key)
+
+    def require(self) -> Path:
+        stage = _STAGES[self.kind]
+        require(
+            self.is_made,
+            f"stage {stage} has not made the {self.kind} for these settings and inputs; run from --stage {stage}",
+        )
+        return self.folder
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row of the results: a UBM and a way to score."""
+
+    label: str
+    em: Em
+    system: System
+
+
+def corpus_module(job: Job) -> tuple[Any, Request]:
+    options = dict(job.config["prepare"])
+    name = options.pop("name", None)
+    require(name in _CORPORA, f"prepare.name={name} must be one of {', '.join(_CORPORA)}")
+    module = import_module(f"speakerlib.local.{name}")
+    for key in job.plain.keys() - {"exp", "out", "ubm", "mfcc_conf", "vad_conf"}:
+        require(key in module.PATHS, f"the {name} recipe takes no {key}=")
+    return module, Request(
+        {key: job.path(key) for key in module.PATHS if key in job.plain}, options, "ubm" in job.plain
+    )
+
+
+@cache
+def _version() -> str:
+    return version("speakerlib")
+
+
+def _contents(folder: Path) -> Any:
+    """A data directory's lists, and the state of the files that they point to."""
+    lists = {path.name: digest(path.read_bytes()) for path in folder.iterdir() if path.is_file()}
+    sources = set()
+    for script in folder.glob("*.scp"):
+        for _, source in read_table(script).values():
+            source = source if script.name == "wav.scp" else source.rpartition("[")[0] if source[-1] == "]" else source
+            sources.add(
+                source if script.name == "wav.scp" or source[-1] == "|" else source.rpartition(":")[0] or source
+            )
+    return lists, sorted((path, stamp(path)) for source in sources for path in files_behind(source))
+
+
+class Experiment:
+    def __init__(self, job: Job, point: str | None = None) -> None:
+        """`point` names a point of a sweep, which keeps its results apart."""
+        self.job, self.is_point = job, point is not None
+        self.root = experiment_root(job.optional("exp"), job.chosen["recipe"])
+        self.output = self.root / "sweep" / point if point else self.root
+        self._features: dict[str, Product] = {}
+        self._checked = job.front_end(), job.em(), job.costs(), self._systems()  # Fail before any stage starts.
+
+    def _product(self, kind: str, *depends_on: Any) -> Product:
+        key = fingerprint(_version(), self.root, *depends_on)
+        return Product(kind, self.root / "cache" / f"{kind}-{key}", key)
+
+    def link(self, name: str, product: Product) -> None:
+        """A stable name for what the latest run used."""
+        path = self.output / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_symlink() and "cache" in path.readlink().parts:
+            path.unlink()
+        if not (path.exists() or path.is_symlink()):
+            path.symlink_to(product.folder)
+
+    @cached_property
+    def data(self) -> Product:
+        module, request = corpus_module(self.job)
+        return self._product("data", module.__name__, asdict(request), module.inputs(request))
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        return read_json(self.data.require() / INFO)
+
+    @cached_property
+    def sets(self) -> list[str]:
+        return [name for name in SETS if (self.data.require() / name).is_dir()]
+
+    @property
+    def trials(self) -> Path:
+        return self.data.require() / "trials"
+
+    @cached_property
+    def front_end(self) -> FrontEnd:
+        """The configured one, at the corpus's sample rate if that is lower and nothing fixes the rate."""
+        front_end, rate = self.job.front_end(), self.info.get("sample_rate")
+        fixed = self.job.describes_mfcc and (
+            "mfcc_conf" in self.job.plain or "features.mfcc.sample_frequency" in self.job.chosen
+        )
+        if rate is None or fixed or "ubm" in self.job.plain or rate >= front_end.mfcc.sample_frequency:
+            return front_end
+        return replace(front_end, mfcc=replace(front_end.mfcc, sample_frequency=float(rate)))
+
+    def features(self, name: str) -> Product:
+        if name not in self._features:
+            settings = asdict(self.front_end), self.job.config["channel"]
+            raw = (self.data.require() / name / "vad.scp").exists() and self.job.describes_mfcc
+            self._features[name] = self._product("features", settings, raw, _contents(self.data.require() / name))
+        return self._features[name]
+
+    def ubm(self, em: Em) -> Product:
+        return self._product("ubm", self.features("train").key, asdict(em))
+
+    def ubm_file(self, em: Em) -> Path:
+        return self.job.optional("ubm") or self.ubm(em).require() / "final.dubm"
+
+    @cached_property
+    def groups(self) -> dict[str, list[str]]:
+        """Each model's utterances."""
+        from speakerlib.enrolment import model_utterances
+        from speakerlib.kaldi.lists import read_pairs
+        from speakerlib.kaldi.trials import read_trials
+
+        return model_utterances(read_pairs(self.data.require() / "enroll" / "utt2spk"), read_trials(self.trials))
+
+    def models(self, em: Em) -> Product:
+        given = self.job.optional("ubm")
+        ubm = digest(given.read_bytes()) if given else self.ubm(em).key
+        cohort = (self.features("train").key, self.job.config["cohort_size"]) if "train" in self.sets else None
+        return self._product("models", ubm, self.features("enroll").key, self.groups, cohort)
+
+    def scores(self, row: Row) -> Product:
+        tests = [self.features(name).key for name in self.sets if name in ("test", "strangers")]
+        system = asdict(row.system) | {"scorer": identity(create_scorer(row.system.scorer))}
+        key = fingerprint(
+            self.models(row.em).key, tests, digest(self.trials.read_bytes()), system, self.job.config["top"]
+        )
+        return Product("scores", self.output / "results" / row.label, key)
+
+    def _systems(self) -> list[tuple[System, bool, int | None]]:
+        """Each system, whether its normalisation is left to us, and the only UBM size that it is for, if any."""
+        job, systems = self.job, []
+        configured = job.config["scorer"]
+        for entry in [{}] if "scorer" in job.chosen or not job.config["scorers"] else job.config["scorers"]:
+            changes = dict(entry) if isinstance(entry, dict) else {"scorer": entry}
+            if changes.get("scorer") == configured["name"]:
+                del changes["scorer"]
+            only, automatic = changes.pop("only", None), changes.get("norm", job.config["norm"]) == "auto"
+            systems.append((job.system(**changes | ({"norm": "none"} if automatic else {})), automatic, only))
+            create_scorer(systems[-1][0].scorer)
+        return systems
+
+    @cached_property
+    def ems(self) -> list[Em]:
+        sizes = [] if "em.num_gauss" in self.job.chosen or "ubm" in self.job.plain else self.job.config["ubm_sizes"]
+        return [replace(self.job.em(), num_gauss=size) for size in sizes] or [self.job.em()]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        rows: dict[str, Row] = {}
+        normalise = self.job.config["features"]["name"] == "tuned" and self._has_cohort()
+        for em in self.ems:
+            for system, automatic, only in self._systems():
+                if only in (None, em.num_gauss):
+                    label = system.name + "_sq" * (system.selector != self.job.config["selector"])
+                    label += f"_{em.num_gauss}" * (len(self.ems) > 1)
+                    label += f"_{len(rows)}" * (label in rows)
+                    rows[label] = Row(
+                        label, em, replace(system, norm=_TUNED_NORM) if automatic and normalise else system
+                    )
+        return list(rows.values())
+
+    def _has_cohort(self) -> bool:
+        """Whether there are enough background speakers for normalisation to help."""
+        from speakerlib.kaldi.lists import read_pairs
+
+        return "train" in self.sets and len(set(read_pairs(self.data.require() / "train" / "utt2spk").values())) >= 20
+
+
+def experiment_root(exp: Path | None, recipe: str) -> Path:
+    return (exp or Path("exp") / recipe.replace(",", "_")).resolve()

@@ -1,0 +1,51 @@
+"""speakerlib features data=DIR out=DIR [features=PRESET]
+
+Writes a new data directory whose feats.scp is ready for modelling. It starts from wav.scp, whose
+commands it runs, or from Kaldi's raw feats.scp and vad.scp if they are there and the preset can use them.
+With recipe=NAME exp=DIR, it is stage 1 of the recipe.
+
+  features=${features.name}       or mfcc24_warp, mfcc39_cmvn, kaldi_sid
+  features.KEY=VALUE   any option of the preset, such as features.mfcc.sample_frequency=8000
+  mfcc_conf=FILE       Kaldi's mfcc.conf; implies features=kaldi_sid
+  vad_conf=FILE        Kaldi's vad.conf; likewise
+  ubm=FILE             a Kaldi final.dubm, for the delta_opts beside it; likewise
+  channel=N            of audio whose channels differ: 0, 1, ... or mix
+  nj=N                 jobs; by default every core
+"""
+
+import logging
+import shutil
+from functools import partial
+from pathlib import Path
+
+from speakerlib.frontend.extract import make_features
+from speakerlib.steps.experiment import Experiment
+from speakerlib.steps.job import Job
+
+log = logging.getLogger(__name__)
+
+
+def _fill(experiment: Experiment, data: Path, out: Path) -> None:
+    job = experiment.job
+    if (data / "feats.scp").exists() and not ((data / "vad.scp").exists() or (data / "wav.scp").exists()):
+        log.info("%s: taking feats.scp as finished features", data)
+        shutil.copytree(data, out, dirs_exist_ok=True)
+    else:
+        make_features(data, out, experiment.front_end, job.engine, job.config["channel"], job.describes_mfcc)
+
+
+def stage(experiment: Experiment) -> None:
+    for key in sorted(experiment.job.plain.keys() & {"mfcc_conf", "vad_conf"}):
+        log.info("options from %s", experiment.job.path(key))
+    for name in experiment.sets:
+        experiment.features(name).make(partial(_fill, experiment, experiment.data.require() / name))
+        experiment.link(f"features/{name}", experiment.features(name))
+
+
+def main(job: Job) -> None:
+    if job.in_recipe:
+        stage(Experiment(job))
+    else:
+        make_features(
+            job.path("data"), job.path("out"), job.front_end(), job.engine, job.config["channel"], job.describes_mfcc
+        )
