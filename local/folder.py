@@ -51,7 +51,10 @@ class _Scanner:
             clip = Clip(f"{speaker}/{speaker_id('/'.join(parts[1:]) or parts[0])}", str(path))
             try:
                 require(path.is_file(), f"{path} is a broken link or no plain file")
-                require(str(path).strip().replace("\u00a0", " ").isprintable() and str(path)[-1] not in "| ", f"{path!r} has an unusable name")
+                require(
+                    str(path).strip().replace("\u00a0", " ").isprintable() and str(path)[-1] not in "| ",
+                    f"{path!r} has an unusable name",
+                )
                 rate, seconds = audio_format(clip)
                 require(prefix or len(parts) > 1, f"{path} is not in a speaker's folder")
             except InputError as error:
@@ -92,33 +95,53 @@ def _split(recordings: list[_Recording]) -> tuple[list[Clip], list[Clip]]:
     for recording in recordings:
         groups[recording.session if several else recording.clip.key].append(recording)
     ordered = sorted(groups.values(), key=lambda group: fingerprint(group[0].clip.key))
-    ordered.insert(0, ordered.pop(int(np.argmax([sum(r.seconds for r in group) for group in ordered]))))  # The longest enrols.
+    ordered.insert(
+        0, ordered.pop(int(np.argmax([sum(r.seconds for r in group) for group in ordered])))
+    )  # The longest enrols.
     kept = len(ordered) - max(1, len(ordered) // 3)
-    enrolment, tests = ([recording for group in part for recording in group] for part in (ordered[:kept], ordered[kept:]))
+    enrolment, tests = (
+        [recording for group in part for recording in group] for part in (ordered[:kept], ordered[kept:])
+    )
     most = -(-_ENOUGH_TESTS // len(tests))
-    return [recording.clip for recording in enrolment], [clip for test in tests for clip in _pieces(test, most, _PIECE_SECONDS)]
+    return [recording.clip for recording in enrolment], [
+        clip for test in tests for clip in _pieces(test, most, _PIECE_SECONDS)
+    ]
 
 
 def prepare(request: Request, out: Path) -> None:
     root, scanner = request.folder("corpus", "folder"), _Scanner()
     speakers = scanner.scan(root)
-    require(len(speakers) >= 2, f"{root} needs a folder of readable recordings for each of at least two speakers; found {len(speakers)}")
+    require(
+        len(speakers) >= 2,
+        f"{root} needs a folder of readable recordings for each of at least two speakers; found {len(speakers)}",
+    )
     sets: dict[str, list[Labelled]] = {"enroll": [], "test": []}
     for speaker, recordings in speakers.items():
         for name, clips in zip(("enroll", "test"), _split(recordings), strict=True):
             sets[name] += [(clip, speaker) for clip in clips]
     require(sets["test"], f"{root} has too little audio to test on; give some speaker two recordings")
     notes = ["The final model directory enrols every recording, the tests too; the figures are from before that."]
-    background = scanner.scan(request.folder("background", "folder"), "background/") if "background" in request.paths else {}
-    require(background or "background" not in request.paths, f"{request.paths.get('background')} holds no new, readable audio")
-    sets["train"] = [(r.clip, speaker) for speaker, recordings in background.items() for r in recordings] or sets["enroll"]
+    background = (
+        scanner.scan(request.folder("background", "folder"), "background/") if "background" in request.paths else {}
+    )
+    require(
+        background or "background" not in request.paths,
+        f"{request.paths.get('background')} holds no new, readable audio",
+    )
+    sets["train"] = [(r.clip, speaker) for speaker, recordings in background.items() for r in recordings] or sets[
+        "enroll"
+    ]
     if not (background or request.has_ubm):
         notes.insert(0, "The UBM was trained on this corpus's enrolment audio. The test audio stayed out of it.")
     if single := [display_name(speaker) for speaker, recordings in speakers.items() if len(recordings) == 1]:
-        notes.append(f"{len(single)} speakers have one recording ({first_few(single)}). Tests cut from it flatter the results.")
+        notes.append(
+            f"{len(single)} speakers have one recording ({first_few(single)}). Tests cut from it flatter the results."
+        )
     if scanner.skipped:
         notes.append(f"{len(scanner.skipped)} audio files were skipped; the log says why: {first_few(scanner.skipped)}")
-    rates = {r.rate: r.clip.source for group in (speakers, background) for recordings in group.values() for r in recordings}
+    rates = {
+        r.rate: r.clip.source for group in (speakers, background) for recordings in group.values() for r in recordings
+    }
     if len(rates) > 1 and min(rates) < 16000:
         notes.append(f"All audio is used at {min(rates)} Hz, the rate of {Path(rates[min(rates)]).name}.")
     write_corpus(out, sets, {}, sample_rate=min(rates), notes=notes, enrol_tests=True)

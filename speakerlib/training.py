@@ -30,6 +30,11 @@ def _count_frames(dim: int, batch: list[Extent]) -> int:
     return sum(extent.rows or 0 for extent in batch) if known else len(load(batch, dim, _FIRST).values)
 
 
+def count_frames(data: Dataset, keys: list[str], engine: Engine) -> int:
+    """From the headers, where they tell."""
+    return sum(engine.map(partial(_count_frames, data.dim), data.batches(keys)))
+
+
 def _draw(dim: int, share: float, seed: int, task: tuple[int, list[Extent]]) -> np.ndarray:
     """A shuffled share of a batch's frames, so that every nth of them is a fair sample too."""
     frames = load(task[1], dim, _FIRST).values
@@ -45,7 +50,7 @@ def fit_ubm(data: Dataset, keys: list[str], options: Em, engine: Engine, workspa
     """The frames to train on wait in a file in `workspace`, where every worker can read them."""
     dim, sample = data.dim, workspace.resolve() / "sample"
     require(dim <= MAX_DIM, f"{data.folder} has {dim} dimensions; the limit is {MAX_DIM}")
-    total = sum(engine.map(partial(_count_frames, dim), data.batches(keys)))
+    total = count_frames(data, keys, engine)
     draw = partial(_draw, dim, min(1.0, options.num_frames / total), options.seed)
     count, sums, squares = 0, np.zeros(dim), np.zeros(dim)
     with sample.open("wb") as stream:

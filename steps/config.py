@@ -180,7 +180,8 @@ class Command:
         for name in recipes if own else chosen.get("recipe", "").split(",")[: len(recipes)]:
             require(name in recipes, f"recipe={name} does not exist; choose from {', '.join(recipes)}")
             _register_recipe(name)
-        if "~scorer" in self.overrides:
+        if not self.step:  # Help needs no scorer, and so no kernels.
+            ConfigStore.instance().store("gmm", {}, group="scorer")
             return
         from speakerlib.scorers.registry import installed
 
@@ -215,5 +216,5 @@ def with_defaults(text: str) -> str:
     """Fills in each ${key} of a help text, so that it cannot drift from the configuration."""
     if "${" not in text:
         return text
-    config = Command("", overrides=["~scorer"]).compose()
+    config = Command("").compose()
     return re.sub(r"\$\{(.*?)}", lambda match: str(OmegaConf.select(config, match[1])), text)

@@ -13,11 +13,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from speakerlib.dataset import NO_SPEECH
+from speakerlib.enrolment import model_utterances
 from speakerlib.errors import require
 from speakerlib.files import digest, fingerprint, locked, read_json, stamp, write_text
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.gmm.em import Em
+from speakerlib.kaldi.data_dir import read_optional
 from speakerlib.kaldi.lists import read_table
+from speakerlib.kaldi.trials import read_trials
+from speakerlib.normalisation import Norm
 from speakerlib.kaldi.sources import files_behind
 from speakerlib.local.corpus import INFO, Request
 from speakerlib.scorers.registry import create_scorer, identity
@@ -30,7 +35,8 @@ SETS = ("train", "enroll", "test", "strangers")
 _CORPORA = ("demo", "librispeech", "folder", "kaldi", "voxceleb")
 _STAGES = {"data": 0, "features": 1, "ubm": 2, "models": 3, "scores": 5}
 _DONE = ".done"
-_TUNED_NORM = "zt"
+_TUNED_NORM: Norm = "zt"
+_COHORT_SPEAKERS = 20
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,7 @@ def corpus_module(job: Job) -> tuple[Any, Request]:
     name = options.pop("name", None)
     require(name in _CORPORA, f"prepare.name={name} must be one of {', '.join(_CORPORA)}")
     module = import_module(f"speakerlib.local.{name}")
-    for key in job.plain.keys() - {"exp", "out", "ubm", "mfcc_conf", "vad_conf"}:
+    for key in job.plain.keys() - {"exp", "out", "ubm", "mfcc_conf", "vad_conf", "suite"}:
         require(key in module.PATHS, f"the {name} recipe takes no {key}=")
     return module, Request(
         {key: job.path(key) for key in module.PATHS if key in job.plain}, options, "ubm" in job.plain
@@ -147,10 +153,8 @@ class Experiment:
     def front_end(self) -> FrontEnd:
         """The configured one, at the corpus's sample rate if that is lower and nothing fixes the rate."""
         front_end, rate = self.job.front_end(), self.info.get("sample_rate")
-        fixed = self.job.describes_mfcc and (
-            "mfcc_conf" in self.job.plain or "features.mfcc.sample_frequency" in self.job.chosen
-        )
-        if rate is None or fixed or "ubm" in self.job.plain or rate >= front_end.mfcc.sample_frequency:
+        fixed = self.job.plain.keys() & {"mfcc_conf", "ubm"} or "features.mfcc.sample_frequency" in self.job.chosen
+        if rate is None or fixed or rate >= front_end.mfcc.sample_frequency:
             return front_end
         return replace(front_end, mfcc=replace(front_end.mfcc, sample_frequency=float(rate)))
 
@@ -170,11 +174,9 @@ class Experiment:
     @cached_property
     def groups(self) -> dict[str, list[str]]:
         """Each model's utterances."""
-        from speakerlib.enrolment import model_utterances
-        from speakerlib.kaldi.lists import read_pairs
-        from speakerlib.kaldi.trials import read_trials
-
-        return model_utterances(read_pairs(self.data.require() / "enroll" / "utt2spk"), read_trials(self.trials))
+        folder = self.data.require() / "enroll"
+        speakers = read_optional(folder, NO_SPEECH) | read_optional(folder, "utt2spk")
+        return model_utterances(speakers, read_trials(self.trials))
 
     def models(self, em: Em) -> Product:
         given = self.job.optional("ubm")
@@ -224,10 +226,9 @@ class Experiment:
         return list(rows.values())
 
     def _has_cohort(self) -> bool:
-        """Whether there are enough background speakers for normalisation to help."""
-        from speakerlib.kaldi.lists import read_pairs
-
-        return "train" in self.sets and len(set(read_pairs(self.data.require() / "train" / "utt2spk").values())) >= 20
+        """Normalising by a few speakers, or by the enrolled ones, does more harm than good."""
+        background, enrolled = (read_optional(self.data.require() / name, "utt2spk") for name in ("train", "enroll"))
+        return len({*background.values()} - {*enrolled.values()}) >= _COHORT_SPEAKERS
 
 
 def experiment_root(exp: Path | None, recipe: str) -> Path:

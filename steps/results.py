@@ -1,10 +1,12 @@
 """A recipe's last stage: metrics, the report, and a model directory that is ready for use."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from speakerlib import models
 from speakerlib.dataset import Dataset
@@ -22,6 +24,7 @@ from speakerlib.gallery import Gallery
 from speakerlib.kaldi.data_dir import by_speaker, read_optional
 from speakerlib.kaldi.trials import Trials, read_scores, read_trials, scores_of, write_scores
 from speakerlib.steps.experiment import Experiment, Row
+from speakerlib.strangers import MANY_SPEAKERS, stranger_scores
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +54,18 @@ def _measure(experiment: Experiment, row: Row, trials: Trials, facts: TestFacts)
 
 def _calibration(experiment: Experiment, row: Row, trials: Trials) -> Calibration | None:
     """For new audio, so it may learn from all the trials."""
-    scores = scores_of(trials, experiment.scores(row).require() / "scores")[None]
-    if trials.is_target is None or not can_calibrate(scores, trials.is_target):
+    if trials.is_target is None:
         return None
-    return fit_calibration(scores, trials.is_target)
+    job, folder = experiment.job, experiment.scores(row).require()
+    scores, labels = scores_of(trials, folder / "scores"), trials.is_target
+    own_ubm = "ubm" not in job.plain and experiment.features("train") == experiment.features("enroll")
+    if own_ubm and len(trials.models) < MANY_SPEAKERS and row.system.norm == "none":
+        log.info("calibrating on speakers who take turns as strangers")
+        train, test = (Dataset(experiment.features(name).require()) for name in ("train", "test"))
+        em = replace(row.em, num_gauss=read_json(folder / "cost.json")["num_gauss"])
+        scores = np.append(scores[labels], stranger_scores(train, test, em, row.system, job.engine, folder))
+        labels = np.arange(len(scores)) < labels.sum()
+    return fit_calibration(scores[None], labels) if can_calibrate(scores[None], labels) else None
 
 
 def _is_ours(folder: Path) -> bool:

@@ -1,0 +1,52 @@
+"""What the benchmark's suites share."""
+
+import shutil
+from functools import cached_property
+from pathlib import Path
+
+from speakerlib.benchmark.commands import Run, step, timed_step
+from speakerlib.benchmark.workloads import Shape, wav_copies
+from speakerlib.dataset import Dataset
+from speakerlib.engine import Engine
+from speakerlib.models import CONVERTED
+from speakerlib.training import count_frames
+
+
+class Bench:
+    def __init__(self, data: Path, work: Path) -> None:
+        """`data` holds the data directories train, enroll and test."""
+        self.work, self.wav, self.out = work, work / "wav", work / "out"
+        self.rate = wav_copies(data, self.wav)
+        self.at_rate = f"features.mfcc.sample_frequency={self.rate}"
+
+    def shape(self, name: str, size: int, *front_end: str) -> Shape:
+        return Shape(self.wav, self.work / name, front_end, size)
+
+    @cached_property
+    def v(self) -> Shape:
+        """The first paper's: 512 x 24."""
+        return self.shape("mfcc24", 512, "features=mfcc24_warp", self.at_rate)
+
+    @cached_property
+    def i(self) -> Shape:
+        """The second paper's: 2048 x 39."""
+        return self.shape("mfcc39", 2048, "features=mfcc39_cmvn")
+
+    def score(self, system: str, models: Path, data: Path, trials: Path, repeats: int = 3, nj: int = 1) -> Run | None:
+        """`system` is a scorer's name and any further settings. None if it is refused for its size."""
+        settings = f"scorer={system}".split()
+        converted = step("convert", *settings, may_fail=True, models=models)
+        if "over the limit" in converted.output:
+            return None
+        return timed_step(
+            "score", *settings, repeats=repeats, models=models, data=data, trials=trials, out=self.out, nj=nj
+        )
+
+    @staticmethod
+    def drop_tables(models: Path) -> None:
+        shutil.rmtree(models / CONVERTED, ignore_errors=True)
+
+    @staticmethod
+    def frames(data: Path) -> int:
+        features = Dataset(data)
+        return count_frames(features, list(features.entries), Engine(1))

@@ -1,0 +1,111 @@
+"""The same work, done by Kaldi's binaries on one thread."""
+
+import os
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from speakerlib.benchmark.commands import run
+from speakerlib.dataset import Dataset
+from speakerlib.errors import require
+from speakerlib.kaldi.lists import read_table, write_table
+from speakerlib.kaldi.trials import read_trials
+from speakerlib.models import UBM_FILE, Models
+
+_MOST_PROCESSES = 320
+
+
+def require_kaldi() -> None:
+    require(shutil.which("gmm-gselect"), "the benchmark needs Kaldi's binaries on PATH; see docs/benchmark.md")
+
+
+def _likelihoods(model: Path, script: Path, out: Path, *options: str) -> float:
+    return run(
+        ["gmm-global-get-frame-likes", "--average=true", *options, model, f"scp:{script}", f"ark,t:{out}"]
+    ).seconds
+
+
+def _read_values(path: Path) -> dict[str, float]:
+    return {key: float(value) for key, (_, value) in read_table(path).items()}
+
+
+def score(gallery: Path, data: Path, trial_list: Path, work: Path) -> tuple[float, np.ndarray]:
+    """The seconds, and the scores. Selects once, then runs a process for the UBM and one for each speaker.
+
+    Of more than 320 speakers, that many are timed and scaled up; the others' scores are NaN.
+    """
+    models, trials, places = Models(gallery), read_trials(trial_list), read_table(data / "feats.scp")
+    work.mkdir(parents=True, exist_ok=True)
+    ubm, script, likes, selected = (
+        gallery / UBM_FILE,
+        data / "feats.scp",
+        work / "likes",
+        f"--gselect=scp:{work / 'gselect.scp'}",
+    )
+    shared = run(
+        ["gmm-gselect", "--n=5", ubm, f"scp:{script}", f"ark,scp:{work / 'gselect.ark'},{work / 'gselect.scp'}"]
+    ).seconds
+    shared += _likelihoods(ubm, script, likes, selected)
+    background, scores, seconds = _read_values(likes), np.full(len(trials), np.nan), []
+    for number in range(0, len(trials.models), -(-len(trials.models) // _MOST_PROCESSES)):
+        own = np.flatnonzero(trials.model_index == number)
+        keys = [trials.utterances[index] for index in trials.utterance_index[own]]
+        means = models.statistics([trials.models[number]]).map_means(models.ubm)[0]
+        (work / "speaker.gmm").write_bytes(replace(models.ubm, means=means).to_bytes())
+        write_table(work / "claims.scp", ((key, places[key][1]) for key in keys))
+        seconds.append(_likelihoods(work / "speaker.gmm", work / "claims.scp", likes, selected))
+        values = _read_values(likes)
+        scores[own] = [values[key] - background[key] for key in keys]
+    return shared + float(np.mean(seconds)) * len(trials.models), scores
+
+
+def train(data: Path, size: int, out: Path) -> float:
+    options = [
+        f"--num-gauss={size}",
+        f"--num-gauss-init={size // 2}",
+        "--num-iters=20",
+        "--num-frames=500000",
+        "--num-threads=1",
+    ]
+    return run(["gmm-global-init-from-feats", *options, f"scp:{data / 'feats.scp'}", out]).seconds
+
+
+def log_likelihood(model: Path, data: Path, work: Path) -> float:
+    """Per frame."""
+    _likelihoods(model, data / "feats.scp", work / "likes")
+    entries, values = Dataset(data).entries, _read_values(work / "likes")
+    return float(np.average(list(values.values()), weights=[len(entries[key].read()) for key in values]))
+
+
+def front_end(data: Path, rate: int, work: Path) -> float:
+    """The sid chain. Its piped programs share one core."""
+    folder, script = shlex.quote(str(work)), shlex.quote(str(data / "wav.scp"))
+    chain = f"""set -e -o pipefail; cd {folder}
+        compute-mfcc-feats --dither=0 --sample-frequency={rate} scp:{script} ark:mfcc.ark
+        compute-vad ark:mfcc.ark ark:vad.ark
+        add-deltas --delta-window=3 ark:mfcc.ark ark:- |
+            apply-cmvn-sliding --center=true --cmn-window=300 ark:- ark:- |
+            select-voiced-frames ark:- ark,s,cs:vad.ark ark:final.ark"""
+    return min(run([*on_one_core(), "bash", "-c", chain]).seconds for _ in range(2))
+
+
+def on_one_core() -> list[str]:
+
+    return ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if shutil.which("taskset") else []
+
+
+def compress(data: Path, out: Path) -> Path:
+    out.mkdir(exist_ok=True)
+    run(
+        [
+            "copy-feats",
+            "--compress=true",
+            f"scp:{data / 'feats.scp'}",
+            f"ark,scp:{out / 'feats.ark'},{out / 'feats.scp'}",
+        ]
+    )
+    shutil.copy(data / "utt2spk", out)
+    return out

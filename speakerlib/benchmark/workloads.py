@@ -1,0 +1,135 @@
+"""The benchmark's inputs, made from a recipe's data directories."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from speakerlib import models
+from speakerlib.benchmark.commands import step
+from speakerlib.dataset import Dataset
+from speakerlib.frontend.audio import opened
+from speakerlib.frontend.settings import RECORD
+from speakerlib.kaldi.data_dir import Clip, read_clips, read_speakers, write_data_dir, write_speakers
+from speakerlib.kaldi.lists import write_table
+from speakerlib.kaldi.trials import Trials, write_trials
+from speakerlib.kaldi.writing import write_entry
+
+
+def wav_copies(data: Path, out: Path) -> int:
+    """Copies the data directories with 16-bit WAV audio, which Kaldi reads. Returns the sample rate."""
+    for name in ("train", "enroll", "test"):
+        clips, copies = read_clips(data / name), []
+        (out / name).mkdir(parents=True, exist_ok=True)
+        for number, (clip, speaker) in enumerate(
+            zip(clips.values(), read_speakers(data / name, clips).values(), strict=True)
+        ):
+            with opened(clip) as sound:
+                rate, path = sound.samplerate, Path(clip.source)
+                if (sound.format, sound.subtype) != ("WAV", "PCM_16"):
+                    path = out / name / f"{number}.wav"
+                    soundfile.write(path, sound.read().clip(-1, 1), rate, "PCM_16")
+            copies.append((Clip(clip.key, str(path)), speaker))
+        write_data_dir(out / name, copies, {})
+    return rate
+
+
+def write_features(folder: Path, matrices: Mapping[str, np.ndarray], speakers: Mapping[str, str]) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "feats.ark").open("wb") as stream:
+        places = {key: f"{folder / 'feats.ark'}:{write_entry(stream, key, matrix)}" for key, matrix in matrices.items()}
+    write_table(folder / "feats.scp", places.items())
+    write_speakers(folder, speakers, {})
+    return folder
+
+
+def relist(folder: Path, parts: Sequence[tuple[Dataset, Mapping[str, str]]]) -> Path:
+    """A data directory that points into others' archives. Each part maps new ids to its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    entries = {new: (data.entries[key], data.speakers[key]) for data, names in parts for new, key in names.items()}
+    write_table(folder / "feats.scp", ((key, f"{entry.source}:{entry.offset}") for key, (entry, _) in entries.items()))
+    write_speakers(folder, {key: speaker for key, (_, speaker) in entries.items()}, {})
+    if (parts[0][0].folder / RECORD).exists():
+        (folder / RECORD).write_bytes((parts[0][0].folder / RECORD).read_bytes())
+    return folder
+
+
+def write_claims(path: Path, data: Path, gallery: Path, count: int | None) -> Path:
+    """`count` claimed speakers for each utterance, its own among them; or everyone."""
+    tests, speakers, draw = Dataset(data), models.Models(gallery).speakers, random.Random(0)
+    keys, places = list(tests.entries), {speaker: place for place, speaker in enumerate(speakers)}
+    own = np.array([places.get(tests.speakers[key], -1) for key in keys])
+    if count is None or count >= len(speakers):
+        rows, columns = np.indices((len(keys), len(speakers))).reshape(2, -1)
+    else:
+        claims = [
+            list(dict.fromkeys([first] * (first >= 0) + draw.sample(range(len(speakers)), count)))[:count]
+            for first in own.tolist()
+        ]
+        rows, columns = np.repeat(np.arange(len(keys)), count), np.ravel(claims)
+    write_trials(path, Trials(speakers, keys, columns, rows, columns == own[rows]))
+    return path
+
+
+@dataclass
+class Shape:
+    """A front end and a UBM size, with galleries of any number of speakers."""
+
+    wav: Path
+    folder: Path
+    front_end: Sequence[str]
+    size: int
+
+    def features(self, name: str) -> Dataset:
+        if not (self.folder / name / "feats.scp").exists():
+            step("features", *self.front_end, data=self.wav / name, out=self.folder / name)
+        return Dataset(self.folder / name)
+
+    @cached_property
+    def ubm(self) -> Path:
+        folder = self.folder / f"ubm{self.size}"
+        if not (folder / models.UBM_FILE).exists():
+            step("train_ubm", f"em.num_gauss={self.size}", data=self.features("train").folder, out=folder)
+        return folder / models.UBM_FILE
+
+    def tests(self, every: int = 1, copies: int = 1) -> Path:
+        data = self.features("test")
+        names = {
+            f"{key}{f'-{copy}' * bool(copy)}": key for copy in range(copies) for key in list(data.entries)[::every]
+        }
+        return relist(self.folder / f"test-{every}-{copies}", [(data, names)])
+
+    def gallery(self, count: int | str) -> Path:
+        """The "enrolled" speakers; "all", with the background ones; or so many, topped up with generated distractors."""
+        folder = self.folder / f"models{self.size}-{count}"
+        if (folder / models.MANIFEST).exists():
+            return folder
+        sets = [self.features(name) for name in (("enroll",) if count == "enrolled" else ("enroll", "train"))]
+        speakers = list(dict.fromkeys(speaker for data in sets for speaker in data.speakers.values()))
+        chosen = set(speakers[: count if isinstance(count, int) else None])
+        parts = [(data, {key: key for key in data.entries if data.speakers[key] in chosen}) for data in sets]
+        step("enroll", data=relist(self.folder / "everyone", parts), ubm=self.ubm, out=folder)
+        if isinstance(count, int):
+            _add_distractors(folder, count)
+        return folder
+
+
+def _add_distractors(folder: Path, total: int) -> None:
+    """Generated speakers, each a random blend of three real ones' departures from the UBM."""
+    draw = np.random.default_rng(0)
+    with models.changing(folder) as (real, change):
+        counts, sums = real.statistics(real.speakers)
+        shifts = (sums - counts[..., None] * real.ubm.means) / (counts[..., None] + 16)
+        for number in range(total - len(real.speakers)):
+            parents, weights = draw.integers(len(counts), size=3), draw.normal(size=3)
+            blend, count = (
+                np.tensordot(weights / np.linalg.norm(weights), shifts[parents], 1),
+                counts[parents[0]][:, None],
+            )
+            change.set_speaker(
+                f"distractor-{number:06d}", np.hstack([blend * (count + 16) + count * real.ubm.means, count]), []
+            )
