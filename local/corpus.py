@@ -15,8 +15,8 @@ import numpy as np
 from speakerlib.errors import require
 from speakerlib.files import stamp, write_json
 from speakerlib.frontend.audio import opened
-from speakerlib.kaldi.sources import is_command
 from speakerlib.kaldi.data_dir import Clip, write_data_dir
+from speakerlib.kaldi.sources import is_command
 from speakerlib.kaldi.trials import Trials, write_trials
 
 INFO = "corpus.json"

@@ -7,7 +7,7 @@ whatever it no longer names is then deleted. docs/formats.md describes the layou
 import io
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property

@@ -21,10 +21,10 @@ from speakerlib.frontend.settings import FrontEnd
 from speakerlib.gmm.em import Em
 from speakerlib.kaldi.data_dir import read_optional
 from speakerlib.kaldi.lists import read_table
-from speakerlib.kaldi.trials import read_trials
-from speakerlib.normalisation import Norm
 from speakerlib.kaldi.sources import files_behind
+from speakerlib.kaldi.trials import read_trials
 from speakerlib.local.corpus import INFO, Request
+from speakerlib.normalisation import Norm
 from speakerlib.scorers.registry import create_scorer, identity
 from speakerlib.steps.job import Job
 from speakerlib.system import System

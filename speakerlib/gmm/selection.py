@@ -13,12 +13,12 @@ from speakerlib.kernels.buffers import aligned, scratch
 Arrays = Mapping[str, np.ndarray]
 
 _SQ_BITS = 3
-_MAX_SHORTLIST = 96  # The kernel counts in bytes.
+_SQ_MARGIN = 0.3  # Nats, times the root of the dimension, as the quantisation noise grows.
 _DISCRETE_PER_NAT = 256.0
 
 
 class Alignment(NamedTuple):
-    """(T, C) components, and the logs of their posteriors renormalised over those C."""
+    """(T, C) components, best first, and the logs of their posteriors renormalised over those C."""
 
     components: np.ndarray
     log_posteriors: np.ndarray
@@ -29,38 +29,42 @@ Selector = Callable[[np.ndarray, int], Alignment]
 
 
 def _align(count: int, top: int, kernel: Callable[..., None], *arguments: object) -> Alignment:
-    components, costs, log_posteriors = np.empty((count, top), np.int32), aligned((count, top)), aligned((count, top))
-    kernel(*arguments, components, costs)
-    gaussians.log_posteriors(costs, log_posteriors)
-    return Alignment(components, log_posteriors)
+    alignment = Alignment(np.empty((count, top), np.int32), aligned((count, top)))
+    kernel(*arguments, *alignment)
+    return alignment
 
 
 def select_exact(ubm: DiagGmm, frames: np.ndarray, top: int) -> Alignment:
     space = scratch(gaussians.scratch_size(ubm.size))
-    return _align(len(frames), top, gaussians.select_exact, frames, ubm.panels, ubm.constants, space)
+    return _align(len(frames), top, gaussians.select_exact, frames, ubm.panels, ubm.constants, ubm.size, space)
 
 
 def _sq_layout(ubm: DiagGmm) -> Layout:
     return Layout.grouped([_SQ_BITS] * ubm.dim, 2)
 
 
+def _sq_per_nat(ubm: DiagGmm) -> float:
+    """Lets a typical frame's best cost fit in a byte with room to spare."""
+    return 255 / (1.5 * ubm.dim + 12)
+
+
 def sq_tables(ubm: DiagGmm) -> Arrays:
-    """An HDDMM of pairs of dimensions, in bytes whose unit lets a typical frame's best cost fit with room to spare."""
+    """An HDDMM of pairs of dimensions, in bytes."""
     layout = _sq_layout(ubm)
     thresholds = lloyd_max(ubm, layout.bits)
     return {
         "thresholds": thresholds,
-        "costs": cost_table(ubm, layout, thresholds, np.uint8, 255 / (1.5 * ubm.dim + 12)),
+        "costs": cost_table(ubm, layout, thresholds, np.uint8, _sq_per_nat(ubm)),
     }
 
 
 def select_sq(ubm: DiagGmm, tables: Arrays, frames: np.ndarray, top: int) -> Alignment:
     """The tables shortlist, and exact costs rank the shortlist."""
-    shortlist = 2 * top + ubm.dim // 8
-    if shortlist > min(_MAX_SHORTLIST, ubm.size // 8):
+    margin = round(_SQ_MARGIN * ubm.dim**0.5 * _sq_per_nat(ubm))
+    if ubm.size < 32 * top:
         return select_exact(ubm, frames, top)  # Which is then the faster.
     codes, costs = _sq_layout(ubm).encode(frames, tables["thresholds"]), tables["costs"]
-    arguments = frames, codes, costs, ubm.whiteners, ubm.constants, shortlist, scratch(lookup.scratch_size(costs))
+    arguments = frames, codes, costs, ubm.whiteners, ubm.constants, margin, scratch(lookup.scratch_size(costs))
     return _align(len(frames), top, lookup.select_shortlisted, *arguments)
 
 
@@ -69,8 +73,8 @@ def discrete_tables(ubm: DiagGmm, layout: Layout) -> Arrays:
     return {"thresholds": thresholds, "costs": cost_table(ubm, layout, thresholds, np.uint16, _DISCRETE_PER_NAT)}
 
 
-def select_discrete(layout: Layout, tables: Arrays, frames: np.ndarray, top: int) -> Alignment:
+def select_discrete(ubm: DiagGmm, layout: Layout, tables: Arrays, frames: np.ndarray, top: int) -> Alignment:
     """The top components, and their posteriors, under the discrete UBM."""
     codes, costs = layout.encode(frames, tables["thresholds"]), tables["costs"]
     space = scratch(lookup.scratch_size(costs))
-    return _align(len(frames), top, lookup.select_discrete, codes, costs, 2 / _DISCRETE_PER_NAT, space)
+    return _align(len(frames), top, lookup.select_discrete, codes, costs, ubm.size, 1 / _DISCRETE_PER_NAT, space)

@@ -7,8 +7,7 @@ from typing import NoReturn
 from speakerlib.errors import InputError
 
 MAX_LINE = 1 << 24  # A spk2utt line of 300,000 utterances fits.
-_BLOCK = 1 << 20
-_LINE_END = "\0"
+_BLOCK = 1 << 21
 
 Report = Callable[[str], None]
 
@@ -18,7 +17,7 @@ def refuse(problem: str) -> NoReturn:
     raise InputError(problem)
 
 
-def _blocks(path: Path) -> Iterator[tuple[int, str]]:
+def read_blocks(path: Path) -> Iterator[tuple[int, str]]:
     """Runs of whole lines, with the number of the first."""
     number = 1
     try:
@@ -31,7 +30,7 @@ def _blocks(path: Path) -> Iterator[tuple[int, str]]:
                     )
                 # Lists joined with cat keep each part's byte-order mark.
                 block = (block + rest).replace("\ufeff", "")
-                if _LINE_END in block:
+                if "\0" in block:
                     refuse(f"{path} holds binary data or UTF-16; save it as UTF-8 text")
                 yield number, block
                 number += block.count("\n")
@@ -45,7 +44,7 @@ def _numbered(first: int, block: str) -> Iterator[tuple[int, str]]:
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, stripped, with their numbers."""
-    for first, block in _blocks(path):
+    for first, block in read_blocks(path):
         yield from _numbered(first, block)
 
 
@@ -68,33 +67,6 @@ def read_pairs(path: Path, report: Report = refuse) -> dict[str, str]:
         if len(value.split()) > 1:
             report(f"{path}:{number}: expected two fields, found '{key} {value[:80]}'; ids cannot hold spaces")
     return {key: value for key, (_, value) in table.items()}
-
-
-def read_columns(path: Path, widths: tuple[int, ...], layout: str) -> Iterator[list[list[str]]]:
-    """A long list, block by block, as columns. Every line has as many fields as the first, one of `widths`."""
-    for first, block in _blocks(path):
-        block = block.strip() and block.rstrip()
-        if not block:
-            continue
-        # Splitting the block at once is several times faster than line by line. Marks show where lines end.
-        fields = (block + "\n").replace("\n", f" {_LINE_END} ").split()
-        width, lines = fields.index(_LINE_END), block.count("\n") + 1
-        if (
-            width in widths
-            and len(fields) == lines * (width + 1)
-            and fields[width :: width + 1].count(_LINE_END) == lines
-        ):
-            widths = (width,)
-            yield [fields[column :: width + 1] for column in range(width)]
-            continue
-        rows = []
-        for number, line in _numbered(first, block):
-            rows.append(line.split())
-            if len(rows[-1]) not in widths:
-                expected = " or ".join(map(str, widths))
-                refuse(f"{path}:{number}: expected {expected} fields between spaces ({layout}), found {line[:80]!r}")
-            widths = (len(rows[-1]),)
-        yield [list(column) for column in zip(*rows, strict=True)]
 
 
 def line_holding(path: Path, field: str) -> str:

@@ -1,7 +1,6 @@
 """Trial lists and score files, held as arrays so that millions of lines are cheap."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -10,7 +9,8 @@ import numpy as np
 
 from speakerlib.errors import InputError, first_few, require
 from speakerlib.files import atomic_file
-from speakerlib.kaldi.lists import line_holding, read_columns
+from speakerlib.kaldi.columns import Column, read_columns, score_lines
+from speakerlib.kaldi.lists import line_holding
 
 _LABELS = {"target": True, "tgt": True, "nontarget": False, "non-target": False, "imp": False, "1": True, "0": False}
 _WRITE_BLOCK = 1 << 16
@@ -39,20 +39,6 @@ class Trials:
         return self.is_target
 
 
-class _Column:
-    """Numbers a column's distinct words as they come."""
-
-    def __init__(self) -> None:
-        self.numbers: dict[str, int] = defaultdict(count().__next__)
-        self._blocks: list[np.ndarray] = []
-
-    def extend(self, words: list[str]) -> None:
-        self._blocks.append(np.fromiter(map(self.numbers.__getitem__, words), np.int32, len(words)))
-
-    def finish(self) -> tuple[list[str], np.ndarray]:
-        return list(self.numbers), np.concatenate(self._blocks or [np.empty(0, np.int32)])
-
-
 def voxceleb_id(path: str) -> str:
     """Kaldi's id of the file speaker/video/00001.wav."""
     *folders, name = path.replace("\\", "/").split("/")
@@ -61,10 +47,10 @@ def voxceleb_id(path: str) -> str:
 
 def read_trials(path: Path) -> Trials:
     """Reads "model utterance [target|nontarget]", or VoxCeleb's "[1|0] a/b/1.wav c/d/2.wav"."""
-    columns = [_Column() for _ in range(3)]
+    columns = [Column() for _ in range(3)]
     for block in read_columns(path, (2, 3), "model utterance target|nontarget"):
-        for column, words in zip(columns, block, strict=False):
-            column.extend(words)
+        for column in range(block.spans.shape[1]):
+            columns[column].extend(block, column)
     left, right, label = (column.finish() for column in columns)
     require(left[0], f"{path} holds no trials")
     if (label[0] or right[0])[0].lower().endswith((".wav", ".m4a", ".flac")) and "/" in right[0][0].replace("\\", "/"):
@@ -78,36 +64,19 @@ def read_trials(path: Path) -> Trials:
 
 
 def _renamed(paths: list[str], index: np.ndarray) -> tuple[list[str], np.ndarray]:
-    column = _Column()
-    column.extend([voxceleb_id(path) for path in paths])
-    ids, renumbered = column.finish()
-    return ids, renumbered[index]
+    ids, renumbered = np.unique([voxceleb_id(path) for path in paths], return_inverse=True)
+    return ids.tolist(), renumbered[index]
 
 
 def read_scores(path: Path) -> tuple[Trials, np.ndarray]:
     """Reads "model utterance score"."""
-    models, utterances, blocks = _Column(), _Column(), []
-    for left, right, words in read_columns(path, (3,), "model utterance score"):
-        models.extend(left)
-        utterances.extend(right)
-        try:
-            blocks.append(np.array(words, np.float64))
-            bad = next((words[i] for i in np.flatnonzero(~np.isfinite(blocks[-1]))), None)
-        except ValueError:
-            bad = next(word for word in words if not _is_number(word))
-        if bad is not None:
-            raise InputError(f"{line_holding(path, bad)}: the score {bad[:40]!r} is not a finite number")
+    models, utterances, scores = Column(), Column(), [np.empty(0)]
+    for block in read_columns(path, (3,), "model utterance score"):
+        models.extend(block, 0)
+        utterances.extend(block, 1)
+        scores.append(block.numbers(2))
     (model_ids, model_index), (utterance_ids, utterance_index) = models.finish(), utterances.finish()
-    scores = np.concatenate(blocks or [np.empty(0)])
-    return Trials(model_ids, utterance_ids, model_index, utterance_index, source=str(path)), scores
-
-
-def _is_number(word: str) -> bool:
-    try:
-        float(word)
-    except ValueError:
-        return False
-    return True
+    return Trials(model_ids, utterance_ids, model_index, utterance_index, source=str(path)), np.concatenate(scores)
 
 
 def scores_of(trials: Trials, path: Path) -> np.ndarray:
@@ -139,24 +108,18 @@ def positions(names: Sequence[str], among: Sequence[str]) -> np.ndarray:
     return np.array([index.get(name, -1) for name in names], np.int64)
 
 
-def _lines(trials: Trials, last: np.ndarray, last_format: str) -> Iterator[bytes]:
-    models, utterances = np.array(trials.models, object), np.array(trials.utterances, object)
-    for start in range(0, len(trials), _WRITE_BLOCK):
-        block = slice(start, start + _WRITE_BLOCK)
-        fields = np.empty((len(last[block]), 3), object)
-        fields[:, 0], fields[:, 1] = models[trials.model_index[block]], utterances[trials.utterance_index[block]]
-        fields[:, 2] = last[block]
-        yield (f"%s %s{last_format}\n" * len(fields) % tuple(fields.ravel().tolist())).encode()
-
-
 def write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:
     with atomic_file(path) as stream:
-        stream.writelines(_lines(trials, scores, " %.6f"))
+        for lines in score_lines(trials.models, trials.utterances, trials.model_index, trials.utterance_index, scores):
+            stream.write(lines)
 
 
 def write_trials(path: Path, trials: Trials) -> None:
-    labels = np.full(len(trials), "", object)
-    if trials.is_target is not None:
-        labels = np.array([" nontarget", " target"], object)[trials.is_target.astype(int)]
+    models, utterances = np.array([f"{model} " for model in trials.models], object), np.array(trials.utterances, object)
+    endings = np.array([" nontarget\n", " target\n", "\n"], object)
+    kinds = np.full(len(trials), 2, np.int8) if trials.is_target is None else trials.is_target.astype(np.int8)
     with atomic_file(path) as stream:
-        stream.writelines(_lines(trials, labels, "%s"))
+        for start in range(0, len(trials), _WRITE_BLOCK):
+            part = slice(start, start + _WRITE_BLOCK)
+            fields = models[trials.model_index[part]], utterances[trials.utterance_index[part]], endings[kinds[part]]
+            stream.write("".join(np.column_stack(fields).ravel().tolist()).encode())

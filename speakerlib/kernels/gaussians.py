@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from speakerlib.kernels.common import carve_floats, carve_ints, carve_words, exp, log, zeros
+from speakerlib.kernels import smallest
+from speakerlib.kernels.common import carve_floats, carve_ints, carve_words, exp, zeros
 from speakerlib.kernels.jit import NATIVE_LANES, In, Out, inline, kernel
 from speakerlib.kernels.simd import (
     LANES,
@@ -23,14 +24,12 @@ from speakerlib.kernels.simd import (
     fma,
     lane_numbers,
     load,
-    minimum,
     reduce_min,
     reduce_sum,
-    splat,
     store,
     where,
 )
-from speakerlib.kernels.smallest import at_most, bound, pick_smallest
+from speakerlib.kernels.smallest import at_most, bounds, carve_lists, list_candidates, row_minima, write_best
 
 PANEL = 2 * NATIVE_LANES
 BLOCK = 32  # Frames whose costs are held at once.
@@ -38,7 +37,7 @@ _FLOAT32_RUN = 4096  # Frames that one float32 sum takes in without drifting.
 
 
 def scratch_size(components: int) -> int:
-    return 4 * (BLOCK + 4) * (components + 64 + LANES)
+    return 4 * BLOCK * (components + 64 + LANES) + smallest.scratch_size(components + 64)
 
 
 @inline
@@ -79,45 +78,23 @@ def whiten(frame: Pointer, whiteners: Any, component: int, start: int) -> Vector
     return fma(load(frame + start, LANES), load(scales, LANES), load(scales + width, LANES))
 
 
-@inline
-def _relative_likelihoods(costs: Pointer, count: int, start: int, best: float) -> Vector:
-    return where(lane_numbers() < count - start, exp((best - load(costs + start, LANES)) * 0.5), 0.0)
-
-
 @kernel
-def select_exact(frames: In, panels: In, constants: In, scratch: Out, components: Out, costs: Out) -> None:
-    """Each frame's best components, in rising order of their numbers, and their costs."""
+def select_exact(
+    frames: In, panels: In, constants: In, real: int, scratch: Out, components: Out, log_posteriors: Out
+) -> None:
+    """Each frame's best of the `real` components, best first, and their posteriors."""
     size, top = len(constants), components.shape[1]
     stride = size + LANES  # Rows a power of two apart would fight for the same cache sets.
     block, free = carve_floats(address(scratch), BLOCK * stride)
-    values, free = carve_floats(free, size)
-    places, free = carve_ints(free, size)
-    words, free = carve_words(free, size // 32 + 2)
+    lists = carve_lists(free, size)
     for first in range(0, len(frames), BLOCK):
         count = min(BLOCK, len(frames) - first)
         _block_costs(frames, first, count, panels, constants, block, stride)
-        for t in range(count):
-            pick_smallest(block + t * stride, size, top, np.float32(np.inf), words, values, places)
-            for c in range(top):
-                components[first + t, c], costs[first + t, c] = places[c], values[c]
-
-
-@kernel
-def log_posteriors(costs: In, result: Out) -> None:
-    """Normalises each row of costs. Both arrays are `aligned`."""
-    top = costs.shape[1]
-    for t in range(len(costs)):
-        row = address(costs) + t * top
-        lowest = splat(row[0], LANES)
-        for start in range(0, top, LANES):
-            lowest = where(lane_numbers() < top - start, minimum(lowest, load(row + start, LANES)), lowest)
-        best = reduce_min(lowest)
-        total = zeros()
-        for start in range(0, top, LANES):
-            total = total + _relative_likelihoods(row, top, start, best)
-        normaliser = log(splat(reduce_sum(total), LANES))
-        for start in range(0, top, LANES):
-            store(address(result) + (t * top + start), (best - load(row + start, LANES)) * 0.5 - normaliser)
+        for t in range(0, count, LANES):
+            costs, present = block + t * stride, min(LANES, count - t)
+            limits = bounds(costs, stride, size, present, top, np.inf, lists[3])
+            list_candidates(costs, stride, size, real, present, limits, lists)
+            write_best(lists, 0.5, first + t, present, components, log_posteriors)
 
 
 @kernel
@@ -138,13 +115,15 @@ def accumulate(frames: In, panels: In, constants: In, whiteners: In, beam: float
         _block_costs(frames, first, count, panels, constants, block, stride)
         for t in range(count):
             costs, frame = block + t * stride, address(frames) + (first + t) * frames.shape[1]
-            best = bound(costs, size, 1, values)
-            found = at_most(costs, size, np.float32(best + 2 * beam), words, places)
+            best = reduce_min(row_minima(costs, size, 0, LANES))
+            found = at_most(costs, size, np.float32(best + 2 * beam), words, places, 1)
             for i in range(found):
                 values[i] = costs[places[i]]
             total = zeros()
             for start in range(0, found, LANES):
-                likelihoods = _relative_likelihoods(values, found, start, best)
+                likelihoods = where(
+                    lane_numbers() < found - start, exp((best - load(values + start, LANES)) * 0.5), 0.0
+                )
                 store(values + start, likelihoods)
                 total = total + likelihoods
             share = np.float32(1) / reduce_sum(total)

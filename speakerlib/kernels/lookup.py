@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from speakerlib.kernels import smallest
 from speakerlib.kernels.buffers import LINE
 from speakerlib.kernels.common import carve, carve_floats, carve_ints, carve_words, padded, zeros
 from speakerlib.kernels.gaussians import whiten
@@ -30,17 +31,18 @@ from speakerlib.kernels.simd import (
     transpose,
     where,
 )
-from speakerlib.kernels.smallest import at_most, bound, keep_smallest, pick_smallest
+from speakerlib.kernels.smallest import bounds, carve_lists, list_candidates, write_best
 
 _SLAB_LINES = 4
 SLAB = _SLAB_LINES * LINE
 _BLOCK = 1024  # Frames that visit one slab while it is in the second-level cache.
+_SMALL_BLOCK = 256
 _LOOKAHEAD = 48
 _INT32_RUN = 1 << 16  # Bytes that are summed as int32 before they move on to float64.
 
 
 def scratch_size(table: np.ndarray) -> int:
-    return (_BLOCK + 16) * (len(table) * SLAB + LINE)
+    return _BLOCK * (len(table) * SLAB + LINE) + smallest.scratch_size(len(table) * table.shape[2])
 
 
 @kernel
@@ -81,6 +83,12 @@ def quantise(frames: In, thresholds: In, levels: In, members: In, ends: In, scra
 
 
 @inline
+def _block_frames(table: Any) -> int:
+    """A table that stays in cache as a whole should share it with as few sums as possible."""
+    return _SMALL_BLOCK if table.size * table.itemsize < 3 << 18 else _BLOCK
+
+
+@inline
 def _sum_rows(codes: Any, first: int, count: int, table: Any, costs: Pointer, stride: int) -> None:
     streams, width = codes.shape[1], _SLAB_LINES * line_length(costs)
     for slab in range(len(table)):
@@ -94,22 +102,23 @@ def _sum_rows(codes: Any, first: int, count: int, table: Any, costs: Pointer, st
 
 
 @kernel
-def select_discrete(codes: In, table: In, unit: float, scratch: Out, components: Out, costs: Out) -> None:
-    """Each frame's best components by a uint16 table, and their costs as multiples of `unit`."""
-    size, top = len(table) * table.shape[2], components.shape[1]
+def select_discrete(
+    codes: In, table: In, real: int, unit: float, scratch: Out, components: Out, log_posteriors: Out
+) -> None:
+    """Each frame's best of the `real` components by a uint16 table, whose costs count in `unit` nats."""
+    size, top, block = len(table) * table.shape[2], components.shape[1], _block_frames(table)
     stride = size + LINE // 2
-    block, free = carve(address(scratch), 2 * _BLOCK * stride)
-    kept, free = carve(free, 2 * size)
-    places, free = carve_ints(free, size)
-    words, free = carve_words(free, size // 32 + 2)
-    sums, values = retyped(block, np.uint16), retyped(kept, np.uint16)
-    for first in range(0, len(codes), _BLOCK):
-        count = min(_BLOCK, len(codes) - first)
+    room, free = carve(address(scratch), 2 * block * stride)
+    sums, lists = retyped(room, np.uint16), carve_lists(free, size)
+    for first in range(0, len(codes), block):
+        count = min(block, len(codes) - first)
         _sum_rows(codes, first, count, table, sums, stride)
-        for t in range(count):
-            pick_smallest(sums + t * stride, size, top, np.uint16(65535), words, values, places)
-            for c in range(top):
-                components[first + t, c], costs[first + t, c] = places[c], values[c] * np.float32(unit)
+        for t in range(0, count, LANES):
+            costs, present = sums + t * stride, min(LANES, count - t)
+            list_candidates(
+                costs, stride, size, real, present, bounds(costs, stride, size, present, top, 65535, lists[3]), lists
+            )
+            write_best(lists, unit, first + t, present, components, log_posteriors)
 
 
 @kernel
@@ -119,35 +128,32 @@ def select_shortlisted(
     table: In,
     whiteners: In,
     constants: In,
-    shortlist: int,
+    margin: int,
     scratch: Out,
     components: Out,
-    costs: Out,
+    log_posteriors: Out,
 ) -> None:
-    """Each frame's best components, by exact cost, among at least `shortlist` that a uint8 table likes most."""
-    size, top, dim = len(table) * SLAB, components.shape[1], frames.shape[1]
+    """Each frame's best C components, by exact cost, among those within `margin` of a uint8 table's best C."""
+    size, top, dim, block = len(table) * SLAB, components.shape[1], frames.shape[1], _block_frames(table)
     stride = size + LINE
-    sums, free = carve(address(scratch), _BLOCK * stride)
-    minima, free = carve(free, size)
-    values, free = carve_floats(free, size)
-    places, free = carve_ints(free, size)
-    words, free = carve_words(free, size // 32 + 2)
-    for first in range(0, len(codes), _BLOCK):
-        count = min(_BLOCK, len(codes) - first)
+    sums, free = carve(address(scratch), block * stride)
+    values, places, counts, free = lists = carve_lists(free, size)
+    for first in range(0, len(codes), block):
+        count = min(block, len(codes) - first)
         _sum_rows(codes, first, count, table, sums, stride)
-        for t in range(count):
-            row, frame = sums + t * stride, address(frames) + (first + t) * dim
-            found = at_most(row, size, bound(row, size, shortlist, minima), words, places)
-            found = min(found, len(whiteners))  # A saturated row lists the padding too.
-            for i in range(found):
-                squares = zeros()
-                for start in range(0, dim, LANES):
-                    z = whiten(frame, whiteners, places[i], start)
-                    squares = fma(z, z, squares)
-                values[i] = reduce_sum(squares) + address(constants)[places[i]]
-            keep_smallest(values, places, found, top, np.float32(np.inf))
-            for c in range(top):
-                components[first + t, c], costs[first + t, c] = places[c], values[c]
+        for t in range(0, count, LANES):
+            costs, present = sums + t * stride, min(LANES, count - t)
+            limits = add_saturating(bounds(costs, stride, size, present, top, 255, free), margin)
+            list_candidates(costs, stride, size, len(whiteners), present, limits, lists)
+            for lane in range(present):
+                frame = address(frames) + (first + t + lane) * dim
+                for slot in range(lane, counts[lane] * LANES, LANES):
+                    squares = zeros()
+                    for start in range(0, dim, LANES):
+                        z = whiten(frame, whiteners, places[slot], start)
+                        squares = fma(z, z, squares)
+                    values[slot] = reduce_sum(squares) + address(constants)[places[slot]]
+            write_best(lists, 0.5, first + t, present, components, log_posteriors)
 
 
 @kernel

@@ -29,6 +29,7 @@ from speakerlib.kernels.common import (
 )
 from speakerlib.kernels.gaussians import whiten
 from speakerlib.kernels.jit import In, Out, inline, kernel
+from speakerlib.kernels.products import Four, add_products, store_four
 from speakerlib.kernels.simd import (
     LANES,
     Pointer,
@@ -64,28 +65,34 @@ def _gaussian_ratios(inputs, pairs, component, parameters, tile, record, steps, 
         for start in range(0, dim, LANES):
             z = whiten(address(inputs) + pairs[pair] * dim, parameters, component, start)
             store(work + (pair * stride + start), z)
-    z0, z1, z2, z3 = work, work + stride, work + 2 * stride, work + 3 * stride
-    for lane in range(0, width, LANES):
-        shifts = retyped(tile, np.float32) + lane * record
-        r0 = r1 = r2 = r3 = load(shifts + dim * LANES, LANES)
+    for lane in range(0, width, 2 * LANES):
+        shifts, both = retyped(tile, np.float32) + lane * record, lane + LANES < width
+        others = shifts + both * LANES * record
+        a, b = _four_times(load(shifts + dim * LANES, LANES)), _four_times(load(others + dim * LANES, LANES))
         for d in range(dim):
-            shift = load(shifts + d * LANES, LANES)
-            r0, r1, r2, r3 = fma(shift, z0[d], r0), fma(shift, z1[d], r1), fma(shift, z2[d], r2), fma(shift, z3[d], r3)
-        _store_ratios(ratios + lane, r0, r1, r2, r3)
+            z = work[d], work[stride + d], work[2 * stride + d], work[3 * stride + d]
+            a = add_products(a, load(shifts + d * LANES, LANES), z)
+            if both:
+                b = add_products(b, load(others + d * LANES, LANES), z)
+        store_four(ratios + lane, _TILE, a)
+        store_four(ratios + (lane + LANES), _TILE, b)
 
 
 def _discrete_ratios(inputs, pairs, component, parameters, tile, record, steps, width, work, ratios):  # type: ignore[no-untyped-def]
     dim, bins = inputs.shape[1], address(inputs)
     b0, b1, b2, b3 = bins + pairs[0] * dim, bins + pairs[1] * dim, bins + pairs[2] * dim, bins + pairs[3] * dim
-    for lane in range(0, width, LANES):
-        rows = retyped(tile, np.uint16) + lane * record
+    for lane in range(0, width, 2 * LANES):
+        rows, both = retyped(tile, np.uint16) + lane * record, lane + LANES < width
         # The sums wrap. This start leaves exactly one offset of 32768 in them.
-        r0 = r1 = r2 = r3 = splat(np.uint16((dim + 1) % 2 * 32768), LANES)
+        a = b = _four_times(splat(np.uint16((dim + 1) % 2 * 32768), LANES))
         for d in range(dim):
-            r0, r1 = r0 + load(rows + b0[d] * LANES, LANES), r1 + load(rows + b1[d] * LANES, LANES)
-            r2, r3 = r2 + load(rows + b2[d] * LANES, LANES), r3 + load(rows + b3[d] * LANES, LANES)
-        step = load(steps + lane, LANES)
-        _store_ratios(ratios + lane, _nats(r0, step), _nats(r1, step), _nats(r2, step), _nats(r3, step))
+            places = b0[d] * LANES, b1[d] * LANES, b2[d] * LANES, b3[d] * LANES
+            a = _add_rows(a, rows, places)
+            if both:
+                b = _add_rows(b, rows + LANES * record, places)
+        store_four(ratios + lane, _TILE, _nats(a, load(steps + lane, LANES)))
+        if both:
+            store_four(ratios + (lane + LANES), _TILE, _nats(b, load(steps + (lane + LANES), LANES)))
 
 
 def _ratios(*args: Any) -> None:
@@ -98,16 +105,21 @@ def _ratios_by_input(inputs: Any, *rest: Any) -> Any:
 
 
 @inline
-def _nats(total: Vector, step: Vector) -> Vector:
-    return (convert(total, np.float32) - 32768.0) * step
+def _four_times(vector: Vector) -> Four:
+    return vector, vector, vector, vector
 
 
 @inline
-def _store_ratios(ratios: Pointer, r0: Vector, r1: Vector, r2: Vector, r3: Vector) -> None:
-    store(ratios, r0)
-    store(ratios + _TILE, r1)
-    store(ratios + 2 * _TILE, r2)
-    store(ratios + 3 * _TILE, r3)
+def _add_rows(totals: Four, rows: Pointer, places: Four) -> Four:
+    a, b = totals[0] + load(rows + places[0], LANES), totals[1] + load(rows + places[1], LANES)
+    return a, b, totals[2] + load(rows + places[2], LANES), totals[3] + load(rows + places[3], LANES)
+
+
+@inline
+def _nats(totals: Four, step: Vector) -> Four:
+    a, b = convert(totals[0], np.float32) - 32768.0, convert(totals[1], np.float32) - 32768.0
+    c, d = convert(totals[2], np.float32) - 32768.0, convert(totals[3], np.float32) - 32768.0
+    return a * step, b * step, c * step, d * step
 
 
 @inline

@@ -155,6 +155,12 @@ def retyped(_: Any, value: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def retyped_like(_: Any, pointer: Any, model: Any) -> Any:
+    """The same address, as a pointer of `model`'s type."""
+    return model(pointer, model), lambda context, builder, _, args: builder.bitcast(args[0], args[1].type)
+
+
+@intrinsic
 def line_length(_: Any, pointer: Any) -> Any:
     """How many of the pointer's elements fill a cache line."""
     return types.int64(pointer), lambda *_: _I64(8 * LINE // pointer.dtype.bitwidth)

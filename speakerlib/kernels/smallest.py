@@ -1,14 +1,20 @@
-"""Finds the smallest few of a row of costs, with hardly a branch that depends on them.
+"""Finds the smallest few costs of 16 frames at once, with hardly a branch that depends on them.
 
-Rows hold float32, uint16 or uint8 costs and are padded to 64 elements with the worst cost.
+A row holds one frame's float32, uint16 or uint8 costs, padded to 64 with the worst cost. A cheap bound
+leaves a handful of candidates, which are then sorted with one frame in each lane.
 """
 
 from typing import Any
 
-from speakerlib.kernels.common import padded
+import numpy as np
+
+from speakerlib.kernels.common import carve, carve_floats, carve_ints, carve_words, exp, log, padded, zeros
 from speakerlib.kernels.jit import inline
 from speakerlib.kernels.simd import (
+    LANES,
     Pointer,
+    Vector,
+    address,
     bits,
     count_bits,
     full_like,
@@ -18,42 +24,69 @@ from speakerlib.kernels.simd import (
     lowest_bit,
     maximum,
     minimum,
-    reduce_max,
+    retyped_like,
+    splat,
     store,
+    transpose,
     where,
 )
 
+# Scratch space: candidates' values and places (slots, 16), their counts (16), and room to work in.
+Lists = tuple[Pointer, Pointer, Pointer, Pointer]
 
-@inline
-def _kth_smallest(values: Pointer, count: int, k: int) -> Any:
-    """The largest value that fewer than k values lie below. The last line's padding must be the worst cost."""
-    found = full_like(load_lines(values, 1), 0)
-    for start in range(0, count, line_length(values)):
-        line = load_lines(values + start, 1)
-        below = full_like(line, 0)
-        for i in range(count):
-            below = where(values[i] < line, below + 1, below)
-        found = where(below < k, maximum(found, line), found)
-    return reduce_max(found)
+
+def scratch_size(components: int) -> int:
+    return 4 * 4 * LANES * (components + 8 * LANES)
 
 
 @inline
-def bound(costs: Pointer, count: int, k: int, minima: Pointer) -> Any:
-    """A cost that at least k costs, and seldom many more, do not exceed: the kth smallest of some groups' minima."""
-    groups = min(count, padded(2 * k, line_length(costs)))
-    for group in range(0, groups, line_length(costs)):
-        a = b = c = d = load_lines(costs + group, 1)
-        for start in range(group + groups, count, groups):
-            a, b, c, d = b, c, d, minimum(a, load_lines(costs + start, 1))  # Four chains hide the latency.
-        store(minima + group, minimum(minimum(a, b), minimum(c, d)))
-    return _kth_smallest(minima, groups, k)
+def carve_lists(free: Pointer, size: int) -> Lists:
+    """Takes the rest of the scratch space."""
+    values, free = carve_floats(free, size * LANES)
+    places, free = carve_ints(free, size * LANES)
+    counts, free = carve_ints(free, LANES)
+    return values, places, counts, free
 
 
 @inline
-def at_most(costs: Pointer, count: int, limit: Any, words: Pointer, found: Pointer) -> int:
-    """Lists the places of the costs up to `limit`, in order, and returns their number."""
+def row_minima(costs: Pointer, size: int, start: int, step: int) -> Vector:
+    """The least in each lane, over every `step` elements' first line."""
+    a = b = c = d = load_lines(costs + start, 1)
+    for i in range(start + step, size, step):
+        a, b, c, d = b, c, d, minimum(a, load_lines(costs + i, 1))  # Four chains hide the latency.
+    return minimum(minimum(a, b), minimum(c, d))
+
+
+@inline
+def bounds(costs: Pointer, stride: int, size: int, frames: int, k: int, worst: Any, free: Pointer) -> Vector:
+    """For each frame, a cost that at least k and seldom many more do not exceed: the kth smallest of some groups' minima."""
+    line = line_length(costs)
+    offsets, free = carve_words(free, LANES)
+    by_frame, free = carve(free, 64 * LANES)
+    by_group, free = carve(free, 64 * LANES)
+    minima, groups, smallest = retyped_like(by_frame, costs), retyped_like(by_group, costs), retyped_like(free, costs)
+    for rank in range(k):
+        store(smallest + rank * LANES, full_like(load(costs, LANES), worst))
+    count = min(size, padded(2 * k, line))
+    for start in range(0, count, line):
+        for t in range(LANES):
+            offsets[t] = t * line
+            store(minima + t * line, row_minima(costs + min(t, frames - 1) * stride, size, start, count))
+        transpose(minima, offsets, groups)
+        for group in range(line):
+            value = load(groups + group * LANES, LANES)
+            for rank in range(k):
+                held = load(smallest + rank * LANES, LANES)
+                store(smallest + rank * LANES, minimum(held, value))
+                value = maximum(held, value)
+    return load(smallest + (k - 1) * LANES, LANES)
+
+
+@inline
+def at_most(costs: Pointer, size: int, limit: Any, words: Pointer, found: Pointer, step: int) -> int:
+    """Lists the places of the costs up to `limit`, in order and `step` apart, and returns their number."""
     total = used = 0
-    for start in range(0, count, 64):
+    for start in range(0, size, 64):
         word = bits(load(costs + start, 64) <= limit)
         words[used], words[used + 1] = word, start
         used += 2 * (word != 0)
@@ -61,34 +94,59 @@ def at_most(costs: Pointer, count: int, limit: Any, words: Pointer, found: Point
     used = 0
     for i in range(total):
         word = words[used]
-        found[i] = words[used + 1] + lowest_bit(word)
+        found[i * step] = words[used + 1] + lowest_bit(word)
         words[used] = word = word & (word - 1)
         used += 2 * (word == 0)
     return total
 
 
 @inline
-def keep_smallest(values: Pointer, places: Pointer, count: int, k: int, worst: Any) -> None:
-    """Moves the k smallest values, and their places, to the front. Order is kept, and the first of equals wins."""
-    store(values + count, full_like(load_lines(values, 1), worst))
-    limit = _kth_smallest(values, count, k)
-    ties = k
-    for i in range(count):
-        ties -= values[i] < limit
-    kept = 0
-    for i in range(count):
-        value = values[i]
-        values[kept], places[kept] = value, places[i]
-        kept += (value < limit) | ((value == limit) & (ties > 0))
-        ties -= value == limit
+def list_candidates(
+    costs: Pointer, stride: int, size: int, real: int, frames: int, limits: Vector, lists: Lists
+) -> None:
+    """Those of the first `real` components that are within each frame's limit, and their costs."""
+    values, places, counts, free = lists
+    room, free = carve(free, 64)
+    words, free = carve_words(free, size // 32 + 2)
+    by_frame = retyped_like(room, costs)
+    store(by_frame, limits)
+    store(counts, splat(np.int32(0), LANES))
+    for t in range(frames):
+        row = costs + t * stride
+        count = at_most(row, size, by_frame[t], words, places + t, LANES)
+        while places[(count - 1) * LANES + t] >= real:
+            count -= 1
+        counts[t] = count
+        for slot in range(t, count * LANES, LANES):
+            values[slot] = row[places[slot]]
 
 
 @inline
-def pick_smallest(
-    costs: Pointer, count: int, k: int, worst: Any, words: Pointer, values: Pointer, places: Pointer
-) -> None:
-    """Leaves the k smallest costs, none of which may be negative, in `values` and `places`."""
-    found = at_most(costs, count, bound(costs, count, k, values), words, places)
-    for i in range(found):
-        values[i] = costs[places[i]]
-    keep_smallest(values, places, found, k, worst)
+def write_best(lists: Lists, unit: float, first: int, frames: int, components: Any, log_posteriors: Any) -> None:
+    """Each frame's best candidates, best first, with their posteriors. A cost of 1 is `unit` nats."""
+    values, places, counts, free = lists
+    top, slots = components.shape[1], 0
+    best_values, free = carve_floats(free, top * LANES)
+    best_places, free = carve_ints(free, top * LANES)
+    for t in range(frames):
+        slots = max(slots, counts[t])
+    for rank in range(top):
+        store(best_values + rank * LANES, splat(np.float32(np.inf), LANES))
+    for slot in range(slots):
+        value = where(slot < load(counts, LANES), load(values + slot * LANES, LANES), np.inf)
+        place = load(places + slot * LANES, LANES)
+        for i in range(0, min(top, slot + 1) * LANES, LANES):
+            held, held_place = load(best_values + i, LANES), load(best_places + i, LANES)
+            better = value < held
+            store(best_values + i, where(better, value, held))
+            store(best_places + i, where(better, place, held_place))
+            value, place = where(better, held, value), where(better, held_place, place)
+    best, total = load(best_values, LANES), zeros()
+    for i in range(0, top * LANES, LANES):
+        total = total + exp((best - load(best_values + i, LANES)) * unit)
+    normaliser = log(total)
+    for rank in range(top):
+        store(best_values + rank * LANES, (best - load(best_values + rank * LANES, LANES)) * unit - normaliser)
+        for t in range(frames):
+            address(components)[(first + t) * top + rank] = best_places[rank * LANES + t]
+            address(log_posteriors)[(first + t) * top + rank] = best_values[rank * LANES + t]

@@ -109,7 +109,7 @@ class Dmm(Discrete):
         return discrete_tables(ubm, self.layout(ubm.dim))
 
     def selector(self, models: Arrays, ubm: DiagGmm) -> Selector:
-        return partial(select_discrete, self.layout(ubm.dim), models)
+        return partial(select_discrete, ubm, self.layout(ubm.dim), models)
 
     def convert(self, ubm: DiagGmm, statistics: Statistics) -> Arrays:
         """Log ratios to the UBM in 16 bits, in a step that keeps any frame's sum of them in 16 bits too."""

@@ -14,7 +14,8 @@ from speakerlib.errors import require
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Arrays
 from speakerlib.gmm.statistics import Statistics
-from speakerlib.kernels.buffers import aligned, round_up
+from speakerlib.kernels.buffers import aligned, aligned_copy, round_up, scratch
+from speakerlib.kernels.products import mllr_statistics
 from speakerlib.scorers.base import Batch, Scorer
 from speakerlib.scorers.gmm import product_scores
 
@@ -32,8 +33,10 @@ def _basis(ubm: DiagGmm) -> tuple[np.ndarray, np.ndarray]:
 
 @lru_cache(maxsize=4)
 def _test_factors(ubm: DiagGmm) -> tuple[np.ndarray, np.ndarray]:
-    scales = np.column_stack([1 / ubm.deviations, np.zeros(ubm.size)])
-    return _basis(ubm)[0].astype(np.float32), scales.astype(np.float32)
+    """1 / deviation and the basis, padded for the kernel."""
+    basis = aligned(ubm.whiteners[:, 0].shape, fill=0)
+    basis[:, : ubm.dim + 1] = _basis(ubm)[0]
+    return aligned_copy(ubm.whiteners[:, 0]), basis
 
 
 def _length(ubm: DiagGmm) -> int:
@@ -76,9 +79,8 @@ class Mllr(Scorer):
 
 def _test_statistics(batch: Batch) -> np.ndarray:
     """Each utterance's K matrix and counts, per frame."""
-    ubm, (basis, scales) = batch.ubm, _test_factors(batch.ubm)
-    rows, scaled, split = aligned((len(batch), _length(ubm)), fill=0), np.empty_like(scales), ubm.dim * (ubm.dim + 1)
-    for row, moments in zip(rows, batch.moments, strict=True):
-        row[:split] = (np.multiply(moments, scales, out=scaled).T @ basis).ravel()[:split]
-        row[split : split + ubm.size] = moments[:, -1]
+    (scales, basis), rows = _test_factors(batch.ubm), aligned((len(batch), _length(batch.ubm)), fill=0)
+    mllr_statistics(
+        batch.moment_rows, scales, basis, batch.ubm.dim, scratch(2 * basis.nbytes + 4 * basis.shape[1] ** 2), rows
+    )
     return rows
