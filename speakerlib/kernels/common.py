@@ -16,6 +16,7 @@ from speakerlib.kernels.simd import (
     full_like,
     load,
     maximum,
+    minimum,
     reduce_max,
     retyped,
     splat,
@@ -46,6 +47,15 @@ def log(x: Vector) -> Vector:
     square = ratio * ratio
     series = fma(fma(fma(square, 2 / 7, 2 / 5), square, 2 / 3), square, 2.0)
     return fma(convert(exponent, np.float32), LN2, series * ratio)
+
+
+@inline
+def log_add_exp(a: Vector, b: Vector) -> Vector:
+    """log(exp(a) + exp(b)), to 1e-6, without overflow."""
+    larger = maximum(a, b)
+    x = exp(minimum(a, b) - larger)
+    series = fma(fma(fma(x, 0.013874485, -0.065590306), x, 0.148294134), x, -0.234545201)  # log(1 + x) / x
+    return fma(fma(fma(fma(series, x, 0.330975258), x, -0.499858994), x, 0.999998574), x, larger)
 
 
 @inline

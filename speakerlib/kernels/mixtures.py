@@ -21,11 +21,9 @@ from speakerlib.kernels.common import (
     carve_floats,
     carve_ints,
     carve_words,
-    exp,
-    log,
+    log_add_exp,
     padded,
     wanted_speakers,
-    zeros,
 )
 from speakerlib.kernels.gaussians import whiten
 from speakerlib.kernels.jit import In, Out, inline, kernel
@@ -36,27 +34,23 @@ from speakerlib.kernels.simd import (
     Vector,
     address,
     convert,
-    fma,
     line_length,
     load,
-    maximum,
-    minimum,
     prefetch,
     retyped,
     splat,
     store,
     transpose,
-    where,
 )
 
 _TILE = 64  # Speakers in one pass over the frames.
-CHUNK = 16384  # Frames in one pass over the speakers' tables.
+CHUNK = 32768  # Frames in one pass over the speakers' tables.
 _CHUNK_PAIRS = 8 * CHUNK
 _PAIRS = 4  # (frame, component) pairs that share each load from a record.
 
 
 def scratch_size(speakers: int, components: int, record: int) -> int:
-    return 8 * _TILE * CHUNK + 8 * (_CHUNK_PAIRS + 2 * components + speakers) + 8 * _TILE * (record + LINE)
+    return 4 * _TILE * CHUNK + 8 * (_CHUNK_PAIRS + 2 * components + speakers) + 8 * _TILE * (record + LINE)
 
 
 def _gaussian_ratios(inputs, pairs, component, parameters, tile, record, steps, width, work, ratios):  # type: ignore[no-untyped-def]
@@ -123,16 +117,6 @@ def _nats(totals: Four, step: Vector) -> Four:
 
 
 @inline
-def _add_term(state: Pointer, term: Vector) -> None:
-    """One step of a log-sum-exp kept as (largest term, sum relative to it), which cannot overflow."""
-    largest, total = load(state, LANES), load(state + LANES, LANES)
-    larger = maximum(largest, term)
-    ratio = exp(minimum(largest, term) - larger)
-    store(state, larger)
-    store(state + LANES, where(largest < term, fma(total, ratio, 1.0), total + ratio))
-
-
-@inline
 def _sort_by_component(
     components: Any,
     log_weights: Any,
@@ -186,7 +170,7 @@ def score_mixtures(
     top, dim, source = components.shape[1], inputs.shape[1], address(tables)
     chunk = max(1, min(CHUNK, _CHUNK_PAIRS // top))
     tile_record = padded(record, line_length(source))
-    states, free = carve_floats(address(scratch), 2 * _TILE * chunk)
+    states, free = carve_floats(address(scratch), _TILE * chunk)
     frames, free = carve_ints(free, chunk * top + 3 * _PAIRS)
     weights, free = carve_floats(free, chunk * top)
     ends, free = carve_ints(free, size + 1)
@@ -209,16 +193,12 @@ def score_mixtures(
                 for lane in range(width):
                     speaker = speakers[first_speaker + min(lane, present - 1)]
                     offsets[lane], steps[lane] = speaker * tables.shape[1], speaker_steps[speaker]
-                for i in range(0, 2 * width * (last - first), 2 * LANES):
+                for i in range(0, width * (last - first), LANES):
                     store(states + i, splat(np.float32(-3e38), LANES))
-                    store(states + (i + LANES), zeros())
 
                 begin = 0
                 for j in range(size):
-                    end = ends[j]
-                    if j + 2 < size and ends[j + 2] > ends[j + 1]:
-                        for lane in range(present):
-                            _fetch(source + (offsets[lane] + (j + 2) * record), record + line_length(source) - 1)
+                    end, fetched = ends[j], 0
                     for lane in range(0, width if end > begin else 0, LANES):
                         for i in range(0, record, line_length(source)):
                             target = tile + (lane * tile_record + i * LANES) * tables.itemsize
@@ -226,23 +206,24 @@ def score_mixtures(
                     for pair in range(begin, end, _PAIRS):
                         _ratios(inputs, frames + pair, j, whiteners, tile, tile_record, steps, width, work, ratios)
                         for i in range(min(_PAIRS, end - pair)):
-                            if group > 1:
+                            if group > 1:  # A whole batch's frames outgrow the cache.
                                 ahead = frames[pair + i + 2 * _PAIRS]
                                 _fetch(address(inputs) + ahead * dim, dim + LANES - 1)
-                                _fetch(states + 2 * width * (ahead - first), 2 * width)
-                            state = states + 2 * width * (frames[pair + i] - first)
+                                _fetch(states + width * (ahead - first), width)
+                                for _ in range(min(2, present - fetched)):
+                                    _fetch(source + (offsets[fetched] + (j + 1) * record), record + line_length(source))
+                                    fetched += 1
+                            state = states + width * (frames[pair + i] - first)
                             for lane in range(0, width, LANES):
-                                _add_term(
-                                    state + 2 * lane, load(ratios + (i * _TILE + lane), LANES) + weights[pair + i]
-                                )
+                                term = load(ratios + (i * _TILE + lane), LANES) + weights[pair + i]
+                                store(state + lane, log_add_exp(load(state + lane, LANES), term))
                     begin = end
 
                 for utterance in range(first_utterance, last_utterance):
                     for lane in range(0, width, LANES):
                         total = splat(0.0, LANES)
                         for t in range(max(first, starts[utterance]), min(last, starts[utterance + 1])):
-                            state = states + 2 * (width * (t - first) + lane)
-                            total = total + convert(load(state, LANES) + log(load(state + LANES, LANES)), np.float64)
+                            total = total + convert(load(states + (width * (t - first) + lane), LANES), np.float64)
                         store(retyped(totals, np.float64), total)
                         for i in range(min(LANES, present - lane)):
                             sums[utterance, speakers[first_speaker + lane + i]] += retyped(totals, np.float64)[i]
