@@ -28,7 +28,8 @@ def _workload(
     models, data = shape.gallery(gallery), shape.tests()
     trial_list, frames = write_claims(bench.work / "trials", data, models, claims), bench.frames(data)
     trials = read_trials(trial_list)
-    kaldi, expected = peer.score(models, data, trial_list, bench.work / "kaldi")
+    kaldi = peer.score(models, data, trial_list, bench.work / "kaldi")[0]
+    expected = peer.score(models, data, trial_list, bench.work / "kaldi", checking=True)[1]
     rows = [["Kaldi", f"{1e6 * kaldi / frames:.2f}", "1", "", "", f"{kaldi:.2f}", "", "", ""]]
     for system, target in targets.items():
         result = bench.score(system, models, data, trial_list, repeats=5 if claims else 3)

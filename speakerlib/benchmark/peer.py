@@ -32,25 +32,38 @@ def _read_values(path: Path) -> dict[str, float]:
     return {key: float(value) for key, (_, value) in read_table(path).items()}
 
 
-def score(gallery: Path, data: Path, trial_list: Path, work: Path) -> tuple[float, np.ndarray]:
+def score(gallery: Path, data: Path, trial_list: Path, work: Path, checking: bool = False) -> tuple[float, np.ndarray]:
     """The seconds, and the scores. Selects once, then runs a process for the UBM and one for each speaker.
 
-    Of more than 320 speakers, that many are timed and scaled up; the others' scores are NaN.
+    Of more than 320 speakers, that many are timed and scaled up; the others' scores are NaN. `checking`
+    runs fewer, on a sorted selection: Kaldi evaluates the wrong Gaussians for a frame whose last
+    selected number happens to be its first plus four.
     """
     models, trials, places = Models(gallery), read_trials(trial_list), read_table(data / "feats.scp")
     work.mkdir(parents=True, exist_ok=True)
-    ubm, script, likes, selected = (
-        gallery / UBM_FILE,
-        data / "feats.scp",
-        work / "likes",
-        f"--gselect=scp:{work / 'gselect.scp'}",
-    )
+    ubm, script, likes, selection = gallery / UBM_FILE, data / "feats.scp", work / "likes", work / "gselect"
     shared = run(
-        ["gmm-gselect", "--n=5", ubm, f"scp:{script}", f"ark,scp:{work / 'gselect.ark'},{work / 'gselect.scp'}"]
+        [
+            "gmm-gselect",
+            "--n=5",
+            ubm,
+            f"scp:{script}",
+            f"ark,t:{selection}" if checking else f"ark,scp:{selection}.ark,{selection}",
+        ]
     ).seconds
+    if checking:
+        rows = read_table(selection).items()
+        write_table(
+            selection,
+            (
+                (key, "".join(" ".join(sorted(frame.split(), key=int)) + " ; " for frame in row.split(";")[:-1]))
+                for key, (_, row) in rows
+            ),
+        )
+    selected = f"--gselect={'ark' if checking else 'scp'}:{selection}"
     shared += _likelihoods(ubm, script, likes, selected)
     background, scores, seconds = _read_values(likes), np.full(len(trials), np.nan), []
-    for number in range(0, len(trials.models), -(-len(trials.models) // _MOST_PROCESSES)):
+    for number in range(0, len(trials.models), -(-len(trials.models) // (10 if checking else _MOST_PROCESSES))):
         own = np.flatnonzero(trials.model_index == number)
         keys = [trials.utterances[index] for index in trials.utterance_index[own]]
         means = models.statistics([trials.models[number]]).map_means(models.ubm)[0]

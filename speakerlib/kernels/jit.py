@@ -5,6 +5,7 @@ import inspect
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -45,6 +46,16 @@ def _cache_folder() -> str:
     return str(Path(numba.config.CACHE_DIR or here / "__pycache__") / f"speakerlib-{digest}")
 
 
+def _load_cached(dispatcher: Any, signature: tuple[Any, ...]) -> None:
+    """numba's own loading first imports its whole compiler and scipy.linalg, a third of a short command's time.
+
+    These kernels need neither. Should this shortcut ever fail, `compile` loads or compiles as usual.
+    """
+    with suppress(Exception):
+        if compiled := dispatcher._cache._load_overload(signature, dispatcher.targetctx):
+            dispatcher.add_overload(compiled)
+
+
 class kernel:  # noqa: N801
     """Marks a function that Python calls with C-contiguous arrays and numbers. It releases the GIL."""
 
@@ -82,6 +93,7 @@ class kernel:  # noqa: N801
             pass  # Nowhere to write: compile in every process.
         finally:
             numba.config.CACHE_DIR = users_folder
+        _load_cached(dispatcher, signature)
         dispatcher.compile(signature)
         dispatcher.disable_compile()
         return dispatcher

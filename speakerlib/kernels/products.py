@@ -46,12 +46,13 @@ def dot_products(utterances: In, models: In, group: int, wanted: In, scratch: Ou
                 for u in range(first, last, 3):
                     x0 = address(utterances) + (u * length + begin)
                     x1, x2 = x0 + min(1, last - 1 - u) * length, x0 + min(2, last - 1 - u) * length
-                    # The first four passes each fetch one of the next four speakers.
-                    ahead = base + speakers[min(s + 4 + min((u - first) // 3, 3), count - 1)] * length
+                    # Each of 16 passes fetches a quarter of one of the next four speakers.
+                    turn = min((u - first) // 3, 15)
+                    ahead = base + (speakers[min(s + 4 + turn // 4, count - 1)] * length + turn % 4 * (_RUN // 4))
                     zero = full_like(load(x0, NATIVE_LANES), 0)
                     a = b = c = (zero, zero, zero, zero)
                     for i in range(0, min(_RUN, length - begin), NATIVE_LANES):
-                        prefetch(ahead + i)
+                        prefetch(ahead + (i >> 2))
                         rows = (
                             load(m0 + i, NATIVE_LANES),
                             load(m1 + i, NATIVE_LANES),

@@ -19,7 +19,7 @@ def mixture_scores(
     """The mean over frames of log sum_C posterior * ratio, from the tables that `kernels.mixtures` describes."""
     ubm, alignment, sums = batch.ubm, batch.alignment, np.zeros(wanted.shape)
     space = scratch(mixtures.scratch_size(len(tables), ubm.size, record))
-    group = sharing(wanted, 16, 2.5)
+    group = sharing(wanted, 16, 2.5 if tables.dtype == np.float32 else 4.5)  # Larger records gain more.
     mixtures.score_mixtures(
         tables, ubm.size, record, steps, ubm.whiteners, inputs, *alignment, batch.starts, group, wanted, space, sums
     )
