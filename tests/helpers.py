@@ -1,0 +1,110 @@
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from speakerlib.benchmark import workloads
+from speakerlib.dataset import Dataset, join
+from speakerlib.engine import Engine
+from speakerlib.enrolment import enroll
+from speakerlib.gallery import Gallery
+from speakerlib.gmm.model import DiagGmm
+from speakerlib.kaldi.script import read_script
+from speakerlib.system import System
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+SPEAKERLIB = str(Path(sys.executable).with_name("speakerlib"))
+SCORE = "score models=models data=test trials=trials out=scores"
+OWN_VENV = os.environ | {"SPEAKERLIB_VENV": sys.prefix}
+
+
+def random_gmm(random, size, dim, spread=1.0):
+    return DiagGmm(
+        random.dirichlet(np.full(size, 5.0)),
+        random.normal(0, spread, (size, dim)),
+        random.uniform(0.3, 1.5, (size, dim)),
+    )
+
+
+def sample(random, gmm, count, shift=0.0):
+    chosen = random.choice(gmm.size, count, p=gmm.weights / gmm.weights.sum())
+    return (
+        (gmm.means + shift * gmm.deviations)[chosen] + gmm.deviations[chosen] * random.normal(size=(count, gmm.dim))
+    ).astype("f")
+
+
+def write_features(folder, matrices):
+    """An utterance's speaker is its id up to the first dash."""
+    return workloads.write_features(Path(folder).absolute(), matrices, {key: key.split("-")[0] for key in matrices})
+
+
+def read_features(folder):
+    return {key: entry.read() for key, entry in read_script(Path(folder) / "feats.scp").items()}
+
+
+def enrolled(ubm, enrolment, cohort=None):
+    """Writes final.dubm, enroll/ and models/, and returns the UBM as stored."""
+    Path("final.dubm").write_bytes(ubm.to_bytes())
+    background = Dataset(write_features("cohort", cohort)) if cohort else None
+    enroll(
+        Dataset(write_features("enroll", enrolment)),
+        Path("final.dubm"),
+        Path("models"),
+        Engine(1),
+        None,
+        background,
+        100,
+    )
+    return DiagGmm.read(Path("final.dubm"))
+
+
+def open_gallery(scorer="gmm", **settings):
+    return Gallery.open(Path("models"), System(scorer, **settings), Engine(1))
+
+
+def frames_of(matrices):
+    matrices = list(matrices)
+    return join(matrices, ["x"] * len(matrices), matrices[0].shape[1], "")
+
+
+def score_matrix(matrices, scorer="gmm", wanted=None, **settings):
+    return open_gallery(scorer, **settings).score(frames_of(matrices), wanted)
+
+
+def read_scores(path="scores"):
+    return {(a, b): float(score) for a, b, score in map(str.split, Path(path).read_text().splitlines())}
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return Path(path)
+
+
+def babble(seconds, rate=16000, seed=0):
+    """Bursts of harmonics below 3.5 kHz over faint noise: the same sound at any rate."""
+    random, time = np.random.default_rng(seed), np.arange(int(seconds * rate)) / rate
+    tones = sum(
+        random.uniform(0.3, 1) * np.sin(2 * np.pi * pitch * time) * (1.2 + np.sin(random.uniform(5, 30) * time + pitch))
+        for pitch in np.arange(100, 3500, 90)
+    )
+    return 0.01 * tones * np.clip(np.sin(5 * time) + 0.6, 0.002, 1) + random.normal(0, 1e-4, len(time))
+
+
+def audio_dir(folder, recordings, rate=16000):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for key, samples in recordings.items():
+        soundfile.write(f"{folder}/{key}.wav", samples, rate, "PCM_16")
+    return lists(folder, {key: Path(folder, f"{key}.wav").absolute() for key in recordings})
+
+
+def lists(folder, sources):
+    write(f"{folder}/wav.scp", "".join(f"{key} {source}\n" for key, source in sorted(sources.items())))
+    write(f"{folder}/utt2spk", "".join(f"{key} {key.split('-')[0]}\n" for key in sorted(sources)))
+    return Path(folder)
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Runs the tests, after setting up .venv if need be. Arguments go to pytest.
+# Tests against Kaldi's binaries are skipped unless those are on PATH or in .kaldi/bin.
+set -euo pipefail
+
+cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
+# shellcheck source=tools/env.sh
+source tools/env.sh
+bin=$(environment "$PWD" test)
+PATH=$PATH:$PWD/.kaldi/bin exec "$bin/pytest" --numprocesses=auto --maxprocesses=4 "$@"

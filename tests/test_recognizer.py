@@ -1,0 +1,151 @@
+"""Model directories at work: from Python, and on audio files."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from helpers import CHECKOUT, SCORE, SPEAKERLIB, read_scores, snapshot, write
+from speakerlib import REJECTED, InputError, Recognizer, System
+from speakerlib.kaldi.data_dir import read_clips
+
+
+@pytest.fixture
+def audio(demo):
+    """A copy of the demo's models, and a way to name its recordings."""
+    shutil.copytree(demo / "models", "models")
+    return lambda name: demo / "data" / "audio" / f"{name}.wav"
+
+
+def test_paths_arrays_and_data_directories_score_alike(demo, audio):
+    recognizer, path = Recognizer("models"), audio("voice0002-test03")
+    samples, rate = soundfile.read(path, dtype="int16")
+    expected = read_scores(demo / "results/gmm/scores")["voice0002", "voice0002-test03"]
+    for sound in (path, str(path), samples, samples / 32768, np.column_stack([samples, samples])):
+        assert recognizer.verify("voice0002", sound, rate).score == pytest.approx(expected, abs=1e-5)
+    assert recognizer.score_features(recognizer.features(path))[2] == pytest.approx(expected, abs=1e-5)
+
+
+def test_decisions_follow_the_prior_and_the_costs(audio):
+    path = audio("voice0001-enroll00")
+    match = Recognizer("models").verify("voice0001", path)
+    assert match.accepted
+    assert match.probability == pytest.approx(1 / (1 + np.exp(-match.llr)))
+    assert not Recognizer("models", c_fa=1.01 * np.exp(match.llr)).verify("voice0001", path).accepted
+    assert not Recognizer("models").verify("voice0004", path).accepted
+    ranked = Recognizer("models").rank(path, top=99)
+    assert [match.speaker for match in ranked] == ["voice0001"] + [None] * 7
+    assert sum(match.probability for match in ranked) + ranked[0].p_unknown == pytest.approx(1)
+    assert Recognizer("models", threshold=99).identify(path).speaker is None
+
+
+def test_another_system_gives_scores_but_no_probabilities(audio):
+    match = Recognizer("models", system=System("cascade_linear")).rank(audio("voice0001-enroll00"), top=7)
+    assert (match[0].speaker, match[0].probability, match[0].accepted) == ("voice0001", None, None)
+    assert match[6].score > REJECTED
+
+
+def test_silence_is_no_one_and_cannot_be_added(audio):
+    recognizer, before = Recognizer("models"), snapshot("models")
+    for samples in (np.zeros(8000), np.zeros(0)):
+        assert recognizer.identify(samples, 8000).speaker is None
+        assert recognizer.verify("voice0001", samples, 8000).accepted is False
+    with pytest.raises(InputError, match="no speech"):
+        recognizer.add("x", audio("voice0001-test00"), np.zeros(8000), sample_rate=8000)
+    assert snapshot("models") == before
+
+
+@pytest.mark.parametrize(
+    ("sound", "rate", "words"),
+    [
+        (np.zeros(99), None, "sample_rate"),
+        (np.zeros((2, 9000)), 8000, "channels"),
+        (np.zeros(99), 4000, "4000 Hz"),
+        ("touch ran |", None, "not an audio file"),
+    ],
+)
+def test_bad_audio_is_explained(audio, sound, rate, words):
+    with pytest.raises(InputError, match=words):
+        Recognizer("models").identify(sound, rate)
+
+
+def test_add_extend_list_and_remove(audio, cli):
+    name, takes, watcher = (
+        "Zoë O'Neil, Jr.",
+        [audio(f"stranger0000-strangers0{n}") for n in range(4)],
+        Recognizer("models"),
+    )
+    others = snapshot("models/stats")
+    times = [path.stat().st_mtime_ns for path in others]
+    cli("add models=models", f"speaker={name}", *takes[:2])
+    assert "added 2 of 3" in cli("add models=models", f"speaker={name}", f"audio={takes[1]}", *takes[2:]).out
+    assert f"{name}\t4\t" in cli("speakers models=models").out
+    assert cli("identify models=models", takes[0]).out.splitlines()[1].split("\t")[1] == name
+    assert "\taccept\t" in cli("verify models=models", "speaker=Zoe\u0308 O'Neil, Jr.", takes[0]).out
+    watcher.add("at once", *takes)
+    assert watcher.verify(name, takes[0]).score == pytest.approx(watcher.verify("at once", takes[0]).score, abs=1e-5)
+    cli("convert models=models scorer=mllr")
+    cli("remove models=models", f"speaker={name}", "speaker=at once", "speaker=background0001")
+    assert name not in watcher.speakers
+    assert snapshot("models/stats") == others
+    assert [path.stat().st_mtime_ns for path in others] == times
+    assert not Path("models/converted").exists()
+    assert not any(b"Neil" in data or b"background0001" in data for data in snapshot("models").values())
+    cli("remove models=models speaker=nobody", fails="nobody: not enrolled")
+
+
+def test_writers_take_turns(audio):
+    commands = [
+        [SPEAKERLIB, "add", "models=models", f"speaker=new{n % 2}", audio(f"stranger0001-strangers0{n}")]
+        for n in range(4)
+    ]
+    assert [child.wait() for child in [*map(subprocess.Popen, commands)]] == [0] * 4
+    records = json.loads(Path("models/manifest.json").read_text())["speakers"]
+    assert [len(records[f"new{n}"]["recordings"]) for n in range(2)] == [2, 2]
+    assert len(snapshot("models/stats")) == len(records)
+
+
+def test_a_model_directory_moves_and_is_only_read(world, cli):
+    cli("convert models=models norm=zt")
+    cli(SCORE, "norm=zt")
+    expected = read_scores()
+    for name in ("enroll", "cohort"):
+        shutil.rmtree(name)
+    Path("models").rename("moved")
+    Path("moved/.lock").unlink()
+    before = snapshot("moved")
+    cli(SCORE, "norm=zt", "models=moved")
+    assert (read_scores(), snapshot("moved")) == (expected, before)
+
+
+def test_a_model_directory_names_no_code_to_run(audio):
+    manifest = json.loads(Path("models/manifest.json").read_text())
+    manifest["calibration"]["system"]["scorer"] = {"name": "gmm", "_target_": "os.system"}
+    write("models/manifest.json", json.dumps(manifest))
+    with pytest.raises(InputError, match="_target_ is not an option"):
+        Recognizer("models")
+
+
+def test_calibrating_a_bare_model_directory(demo, cli):
+    path = read_clips(demo / "data/enroll")["voice0000-enroll00"].source
+    cli(f"enroll data={demo}/features/enroll ubm={demo}/ubm/final.dubm out=models")
+    assert "no calibration" in cli("verify models=models speaker=voice0000", path).err
+    cli(f"calibrate scores={demo}/results/mllr/scores trials={demo}/data/trials models=models scorer=mllr")
+    assert "\taccept\t" in cli("verify models=models speaker=voice0000", path).out
+
+
+def test_format_1_still_opens_whole():
+    """This directory and its figures must never be regenerated."""
+    stored = CHECKOUT / "tests/data/format1"
+    shutil.copytree(stored / "models", "models")
+    recognizer, expected = Recognizer("models"), json.loads((stored / "expected.json").read_text())
+    matches = {match.candidate: [match.score, match.llr] for match in recognizer.rank(stored / "test.wav", top=9)}
+    assert matches.keys() == expected.keys()
+    for name, figures in expected.items():
+        assert matches[name] == pytest.approx(figures, abs=2e-3)
+    assert recognizer.add("Ana María", stored / "test.wav") == 1
+    assert recognizer.verify("Ana María", stored / "test.wav").score > expected["Ana María"][0]

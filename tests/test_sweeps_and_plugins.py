@@ -1,0 +1,92 @@
+import csv
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from conftest import SMALL_DEMO
+from helpers import CHECKOUT, OWN_VENV, SCORE, SPEAKERLIB, read_scores, write
+
+
+def test_a_parallel_sweep_shares_work_and_equals_single_runs(demo):
+    sweep = [
+        "-m",
+        *SMALL_DEMO[:-1],
+        "scorer=gmm,hddm,mllr",
+        "em.num_gauss=8,16",
+        "hydra/launcher=joblib",
+        "hydra.launcher.n_jobs=3",
+    ]
+    done = subprocess.run([CHECKOUT / "run.sh", "--exp", "a, b", *sweep], env=OWN_VENV, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert [done.stderr.count(words) for words in ("starting from wav.scp", "Gaussians on", " 8 models")] == [4, 2, 2]
+    assert done.stdout.count("EER %  ") == 2  # One header, with the EER and the raw EER.
+    rows = list(csv.DictReader(Path("a, b/sweep/results.csv").read_text().splitlines()))
+    assert [row["system"] for row in rows] == [
+        f"{name} em.num_gauss={size}" for name in ("gmm", "hddm", "mllr") for size in (8, 16)
+    ]
+    assert Path("a, b/sweep/error_vs_time.png").exists()
+    (scores,) = Path("a, b/sweep").glob("*num_gauss=16*/results/hddm/scores")
+    assert scores.read_text() == (demo / "results/hddm/scores").read_text()
+    assert [path.name for path in Path().iterdir()] == ["a, b"]
+
+
+def test_a_failed_point_is_named_and_the_others_count(cli):
+    printed = cli(
+        "run -m exp=exp scorer=mllr", *SMALL_DEMO[:-1], "em.num_gauss=0,4", fails=["1 of 2", "em.num_gauss=0"]
+    ).out
+    assert "mllr em.num_gauss=4" in printed
+
+
+@pytest.fixture(scope="module")
+def plugins(tmp_path_factory):
+    """Installs the example of docs/plugins.md as it stands, and a broken plugin. Returns a way to run commands with them."""
+    folder = tmp_path_factory.mktemp("plugins")
+    page = (CHECKOUT / "docs/plugins.md").read_text()
+    write(folder / "source/cosine_scorer.py", re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    write(folder / "source/pyproject.toml", re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run([*install, "--target", folder / "site", folder / "source"], check=True)
+    write(folder / "site/broken-1.dist-info/METADATA", "Name: broken\nVersion: 1\n")
+    write(
+        folder / "site/broken-1.dist-info/entry_points.txt",
+        "[speakerlib.scorers]\nbroken = no_such_module:X\ngmm = no_such_module:Y\n",
+    )
+
+    def run(command):
+        environment = OWN_VENV | {"PYTHONPATH": str(folder / "site")}
+        return subprocess.run([SPEAKERLIB, *command.split()], env=environment, capture_output=True, text=True)
+
+    return run
+
+
+def test_a_plugin_takes_overrides_and_works_in_the_cascade(world, plugins):
+    outcomes = {}
+    for settings in (
+        "cosine",
+        "cosine scorer.relevance=400",
+        "cascade scorer@scorer.fine=cosine scorer.fine.relevance=400",
+    ):
+        assert plugins(f"convert models=models scorer={settings}").returncode == 0
+        assert plugins(f"{SCORE} scorer={settings}").returncode == 0
+        outcomes[settings] = read_scores()
+    default, changed, in_cascade = outcomes.values()
+    assert default != changed == in_cascade
+    assert all(
+        max(world.speakers, key=lambda model: default[model, key]) == key[:3]
+        for key in world.tests
+        if key.endswith("1")
+    )
+
+
+def test_a_plugin_sweeps_and_a_broken_one_breaks_nothing_else(plugins):
+    listing = plugins("scorers").stdout
+    assert re.search(r"cosine .*\n +scorer.relevance=16", listing)
+    assert re.search(r"broken +BROKEN: .*no_such_module", listing)
+    done = plugins(f"run -m exp=exp scorer=cosine,gmm {' '.join(SMALL_DEMO)}")
+    assert re.search(r"^cosine +16 .*\ngmm +16", done.stdout, re.MULTILINE), done.stderr
+    failed = plugins("run exp=exp scorer=broken")
+    assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)
+    assert "plugin broken (no_such_module:X)" in failed.stderr

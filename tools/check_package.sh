@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# check_package.sh PYTHON [wheel|git]: installs speakerlib into a new environment and runs the demo in an empty folder.
+# The wheel is built from the sdist, and git installs the last commit.
+set -euo pipefail
+
+python=$1 checkout=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/..
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+"$python" -Im venv "$work/venv"
+pip=("$work/venv/bin/python" -Im pip install --quiet)
+
+if [[ ${2:-wheel} == git ]]; then
+  "${pip[@]}" "git+file://$(cd "$checkout" && pwd)"
+else
+  "${pip[@]}" build
+  "$work/venv/bin/python" -Im build --outdir "$work/dist" "$checkout" >"$work/build.log" 2>&1 || { cat "$work/build.log" && exit 1; }
+  "${pip[@]}" "$work"/dist/*.whl
+fi
+
+for name in conf steps local recipes tests; do
+  if compgen -G "$work/venv/lib/*/site-packages/$name" >/dev/null; then
+    echo "error: the package installs a top-level $name" >&2 && exit 1
+  fi
+done
+mkdir "$work/empty"
+cd "$work/empty"
+"$work/venv/bin/speakerlib" run recipe=demo exp=exp
+[[ $(ls -A) == exp && -s exp/results/gmm/metrics.json ]]
+echo "The installed package runs the demo."
