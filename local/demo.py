@@ -27,7 +27,7 @@ class _Voice:
     @staticmethod
     def draw(random: np.random.Generator, sex: str) -> "_Voice":
         pitch, tract = (200, 1.04) if sex == "f" else (115, 0.94)
-        habits = random.normal(1, 0.025, 4) * random.normal(1, 0.035, _SOUNDS.shape)
+        habits = random.normal(1, 0.03, 4) * random.normal(1, 0.055, _SOUNDS.shape)
         return _Voice(pitch * random.normal(1, 0.08), _SOUNDS * tract * habits, random.uniform(70, 130, 4))
 
 
@@ -73,8 +73,8 @@ def prepare(request: Request, out: Path) -> None:
     sets: dict[str, list[Labelled]] = {"train": [], "enroll": [], "test": [], "strangers": []}
     plans = (
         ("background", background, {"train": [5.0] * 4}),
-        ("voice", enrolled, {"enroll": [5.0] * 4, "test": [2.0] * 20}),
-        ("stranger", enrolled // 4, {"strangers": [2.0] * 10}),
+        ("voice", enrolled, {"enroll": [5.0] * 4, "test": [2.5] * 20}),
+        ("stranger", enrolled // 4, {"strangers": [2.5] * 10}),
     )
     (out / "audio").mkdir()
     for group, count, plan in plans:

@@ -116,7 +116,7 @@ class Recognizer:
         if self._front_end is None:
             require(
                 record and "mfcc" in record,
-                f"{self._folder} does not know its MFCC options, so it cannot read audio; make its features with mfcc_conf=",
+                f"{self._folder} cannot read audio, since its MFCC options are unknown; make it with mfcc_conf=",
             )
             self._front_end = build(FrontEnd, record or {}, f"{self._folder / MANIFEST}: front_end.")
         if not isinstance(audio, np.ndarray):

@@ -85,7 +85,7 @@ class DaskEngine(Engine):
         try:
             from distributed import Client
 
-            cluster = self._cluster.address or self._open.enter_context(self._start_cluster())
+            cluster: Any = self._cluster.address or self._open.enter_context(self._start_cluster())
             if self._cluster.queue:
                 cluster.scale(jobs=self.jobs)
             client = self._open.enter_context(

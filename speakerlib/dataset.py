@@ -34,7 +34,7 @@ class Frames(NamedTuple):
 
 
 def require_finite(values: np.ndarray, name: str) -> None:
-    fine = not values.size or (-MAX_MAGNITUDE <= values.min() and values.max() <= MAX_MAGNITUDE)
+    fine = not values.size or (values.min() >= -MAX_MAGNITUDE and values.max() <= MAX_MAGNITUDE)
     require(fine, f"{name} holds features that are NaN, infinite or above {MAX_MAGNITUDE:g}; compute them again")
 
 

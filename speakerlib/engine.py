@@ -3,7 +3,8 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from functools import cache
 from typing import Any, TypeVar
 
 from speakerlib.errors import require
@@ -44,6 +45,20 @@ class Engine:
 
     def close(self) -> None:
         """Releases the workers."""
+
+
+@cache
+def _helpers(process: int) -> Any:
+    """Per process, since a fork inherits no threads."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(available_cores())
+
+
+def at_once(function: Callable[[Task], Result], parts: Sequence[Task]) -> list[Result]:
+    """Runs the parts of one small job side by side, on threads that are kept waiting for it."""
+    others = [_helpers(os.getpid()).submit(function, part) for part in parts[1:]]
+    return [function(parts[0]), *(other.result() for other in others)]
 
 
 def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: int) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from speakerlib.dataset import BATCH_FRAMES, BATCH_UTTERANCES, Frames, join
-from speakerlib.engine import Engine, batched
+from speakerlib.engine import Engine, available_cores, batched
 from speakerlib.errors import require
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Arrays, select_exact, select_sq, sq_tables
@@ -107,7 +107,7 @@ class Gallery:
         require(
             size <= memory_limit(),
             f"scorer={self.system.name} would need {readable_size(size)} for {speakers} speakers, over the limit of "
-            f"{readable_size(memory_limit())} on this machine; use fewer bits, more streams, fewer Gaussians or scorer=mllr",
+            f"{readable_size(memory_limit())} here; use fewer bits, more streams, fewer Gaussians or scorer=mllr",
         )
 
     def _converted(
@@ -159,7 +159,9 @@ class Gallery:
             self._cohort_impostors = impostor_moments("ztnorm", "cohort", self._cohort_arrays, owners)
 
     def _batch(self, frames: Frames) -> Batch:
-        return Batch(frames, self.ubm, self.system.top_c, self._selector)
+        """An utterance that comes alone is a user's one file, or a very long one, so it gets every core."""
+        threads = min(self._engine.jobs, available_cores()) if len(frames.starts) == 2 else 1
+        return Batch(frames, self.ubm, self.system.top_c, self._selector, threads)
 
     def _raw(self, scorer: Scorer, arrays: Arrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
         scores = np.asarray(scorer.score(arrays, batch, wanted), np.float64)

@@ -32,7 +32,7 @@ class Ranking(NamedTuple):
         return Ranking([key for part in utterances for key in part], np.vstack(columns), np.vstack(scores))
 
     def as_trials(self, speakers: list[str], threshold: float | None = None) -> tuple[Trials, np.ndarray]:
-        """The answers as "utterance speaker" pairs and scores. Where none is good enough, the one answer is unknown."""
+        """Pairs of utterance and speaker, and their scores. Where none is good enough, the one answer is unknown."""
         good = (self.scores > REJECTED) & (self.scores >= (-np.inf if threshold is None else threshold))
         rows, ranks = np.nonzero(good | (np.arange(good.shape[1]) == 0))
         answers = np.where(good, self.columns, len(speakers))[rows, ranks]
@@ -51,8 +51,8 @@ def _report_silence(data: Dataset, keys: list[str]) -> None:
 def _check_trials(gallery: Gallery, data: Dataset, trials: Trials) -> None:
     if unknown := [model for model in trials.models if model not in gallery.models.everyone]:
         raise InputError(
-            f"{len(unknown)} models in {trials.source} are not enrolled in {gallery.models.folder}: {first_few(unknown)}; "
-            "if they are utterances, enroll with trials= too"
+            f"{len(unknown)} models in {trials.source} are not enrolled in {gallery.models.folder}: "
+            f"{first_few(unknown)}; if they are utterances, enroll with trials= too"
         )
     unknown = [key for key in trials.utterances if key not in data.entries and key not in data.silent]
     require(

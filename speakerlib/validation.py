@@ -79,7 +79,7 @@ def _check_matrices(scripts: Mapping[str, dict[str, Entry]], engine: Engine) -> 
     usual = dims.most_common(1)[0][0] if dims else 0
     for key, shape in shapes["feats.scp"].items():
         if shape[0] and shape[1:] != (usual,):
-            yield f"{scripts['feats.scp'][key].where} has the shape {shape}, but most utterances have {usual} dimensions"
+            yield f"{scripts['feats.scp'][key].where} has the shape {shape}, but most have {usual} columns"
         if (decisions := np.prod(shapes["vad.scp"].get(key, shape[:1]))) != shape[0]:
             yield f"{scripts['vad.scp'][key].where} has {decisions} VAD decisions for {shape[0]} frames"
 

@@ -131,7 +131,7 @@ class Command:
         if "recipe" not in command.chosen and (step in ("run", "prepare") or "exp" in command.plain):
             require(
                 command.plain.keys() <= {"exp", "out"},
-                f"choose a recipe for these inputs with recipe=NAME; see speakerlib run --help",
+                "choose a recipe for these inputs with recipe=NAME; see speakerlib run --help",
             )
             command.overrides.insert(0, "recipe=demo")
         for key in command.plain:

@@ -108,6 +108,8 @@ def main(arguments: list[str]) -> int:
 def console() -> None:
     # Imports make hundreds of thousands of objects that live to the end; collecting them is wasted time.
     gc.set_threshold(500_000)
+    # Freeing one large block teaches glibc to keep a batch's memory instead of faulting it in anew each time.
+    bytes(31 << 20)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that partial files are cleared away.
     status = main(sys.argv[1:])
     gc.freeze()

@@ -33,7 +33,8 @@ def _identify(experiment: Experiment, row: Row, out: Path) -> float:
     """Stores the tests' and the strangers' best speakers, and returns the time that the tests took."""
     job, top = experiment.job, experiment.job.config["top"]
     gallery = Gallery.open(experiment.models(row.em).require(), row.system, job.engine, top)
-    rankings, seconds = [], []
+    rankings: list[Ranking] = []
+    seconds = []
     for name in ("test", "strangers"):
         if name in experiment.sets:
             start = working_time()

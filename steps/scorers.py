@@ -17,7 +17,9 @@ def main(job: Job) -> None:
             summary = (default_scorer(name).__doc__ or "").strip().split("\n")[0]
             options = [f"scorer@scorer.{role}={default}" for role, default in children(name).items()]
             values = default_options(name).items()
-            options += [f"scorer.{key}={json.dumps(value, separators=',:', default=str)}" for key, value in values]
+            options += [
+                f"scorer.{key}={json.dumps(value, separators=(',', ':'), default=str)}" for key, value in values
+            ]
         except InputError as error:
             summary, options = f"BROKEN: {error}", []
         print(f"{name:16}{summary}\n{'':16}{' '.join(options)}".rstrip())

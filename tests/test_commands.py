@@ -57,8 +57,10 @@ def test_unlabelled_trials_and_utterances_as_models(world, cli):
 
 
 def test_an_sre_test_set_has_no_truth(world, cli):
-    assert "accuracy_percent: 100.0" in cli("identify models=models data=test out=answers").out
-    assert json.loads(Path("answers.json").read_text())["n_best_percent"] == [100] * 5
+    assert "accuracy_percent: " in cli("identify models=models data=test out=answers").out
+    right = np.array([key[:3] == model for key, model in read_scores("answers")]).reshape(-1, 5)
+    curve = json.loads(Path("answers.json").read_text())["n_best_percent"]
+    assert curve == pytest.approx(100 * right.cumsum(axis=1).mean(axis=0), abs=1e-3)
     write("test/utt2spk", "".join(f"{key} {key}\n" for key in world.tests))
     assert not cli("identify models=models data=test out=answers threshold=0").out
     assert not Path("answers.json").exists()

@@ -21,10 +21,13 @@ from helpers import (
     write,
     write_features,
 )
+from speakerlib.engine import Engine
+from speakerlib.gallery import Gallery
 from speakerlib.gmm import selection
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.kaldi.script import read_script
 from speakerlib.ranking import REJECTED
+from speakerlib.system import System
 
 SCORERS = ["gmm", "linear", "mllr", "cascade", "dmm", "hddmm", "hddm"]
 
@@ -218,3 +221,12 @@ def test_four_cold_processes_on_a_generic_processor_agree(world, cli, here):
     for n, system in enumerate(systems):
         cli(f"{SCORE} {system}")
         assert read_scores(f"generic{n}") == pytest.approx(read_scores(), abs=1e-5)
+
+
+@pytest.mark.parametrize("scorer", ["gmm", "linear", "dmm"])
+def test_threads_on_one_utterance_change_nothing(scorer):
+    random = np.random.default_rng(4)
+    _, _, tests = speakers_and_tests(random, random_gmm(random, 1024, 30), 70, (3001, 70001))
+    alone, shared = (Gallery.open(Path("models"), System(scorer), Engine(jobs)) for jobs in (1, 3))
+    for frames in tests:
+        np.testing.assert_allclose(shared.score(frames_of([frames])), alone.score(frames_of([frames])), atol=1e-9)

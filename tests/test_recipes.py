@@ -146,15 +146,12 @@ def test_an_imported_ubm_gives_kaldis_likelihoods(egs, cli, kaldi, raw):
     write("conf/mfcc.conf", "--sample-frequency=8000\n--num-ceps=20\n--high-freq=3700\n--dither=0\n")
     write("conf/vad.conf", "--vad-energy-threshold=5.5\n")
     write("ubm/delta_opts", "--delta-window=2 --delta-order=1\n")
-    kaldi(
-        """for set in enroll test; do
-        compute-mfcc-feats --config=conf/mfcc.conf scp:data/$set/wav.scp ark:- | copy-feats --compress=%s ark:- ark,scp:$set.ark,data/$set/feats.scp
+    kaldi(f"""for set in enroll test; do
+        compute-mfcc-feats --config=conf/mfcc.conf scp:data/$set/wav.scp ark:- | copy-feats --compress={str(raw).lower()} ark:- ark,scp:$set.ark,data/$set/feats.scp
         compute-vad --config=conf/vad.conf scp:data/$set/feats.scp ark,scp:$set.vad,data/$set/vad.scp
         add-deltas $(cat ubm/delta_opts) scp:data/$set/feats.scp ark:- | apply-cmvn-sliding --center=true --cmn-window=300 ark:- ark:- |
             select-voiced-frames ark:- scp:data/$set/vad.scp ark:$set.final
-    done; gmm-global-init-from-feats --num-gauss=9 --num-iters=3 --binary=false ark:enroll.final ubm/final.dubm"""
-        % str(raw).lower()
-    )  # noqa: UP031
+    done; gmm-global-init-from-feats --num-gauss=9 --num-iters=3 --binary=false ark:enroll.final ubm/final.dubm""")
     if not raw:
         kaldi("rm data/*/feats.scp data/*/vad.scp")
     cli("run", *egs, "ubm=ubm/final.dubm", "exp=exp")

@@ -1,5 +1,6 @@
 """The suites that time Kaldi too."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from speakerlib.evaluation.summary import Table
 from speakerlib.files import read_json
 from speakerlib.kaldi.trials import read_trials, scores_of
 from speakerlib.models import UBM_FILE
+
+log = logging.getLogger(__name__)
 
 _V_TARGETS = {"gmm": 12, "gmm selector=sq": 25, "dmm": 15, "hddmm": 15, "hddm": 150}
 _I_TARGETS = {"gmm": 40, "linear selector=sq": 150, "mllr selector=sq": 250, "cascade selector=sq": 200}
@@ -130,13 +133,12 @@ def shapes(bench: Bench) -> Iterator[tuple[str, Table]]:
         (60, 512, 59, _CLAIMS, "one 2 s"),
         (60, 512, 59, _CLAIMS, "one hour"),
         (72, 2041, 300, _CLAIMS, "tests"),
-        (20, 512, 300, None, "tests"),
         (72, 2041, 300, None, "tests"),
         (60, 64, 10_000, None, "tests"),
     ]
     for dim, size, speakers, claims, kind in cases:
         setup = shape(dim, size)
-        models, data = setup.gallery(speakers), setup.tests(every=2 if claims else 24 if speakers > 300 else 8)
+        models, data = setup.gallery(speakers), setup.tests(every=4 if claims else 40 if speakers > 300 else 12)
         if kind == "compressed":
             data = peer.compress(data, bench.work / "compressed")
         elif kind != "tests":
@@ -146,7 +148,8 @@ def shapes(bench: Bench) -> Iterator[tuple[str, Table]]:
         for system in systems:
             result = bench.score(system, models, data, trials, repeats=2)
             ratios.append(f"{kaldi / result.work:.0f}" if result else "refused")
-            bench.drop_tables(models)
+        bench.drop_tables(models)
         rows.append([f"{size} x {dim}, {kind}", f"{claims or speakers} of {speakers}", f"{kaldi:.2f}", *ratios])
+        log.info("%s", " | ".join(rows[-1]))
     header = ["input", "speakers", "Kaldi s", *(system.replace("selector=", "") for system in systems)]
     yield "Other shapes: times Kaldi's speed, after start-up", Table(header, rows)

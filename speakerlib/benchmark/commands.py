@@ -59,6 +59,7 @@ def step(name: str, *settings: object, may_fail: bool = False, **values: object)
 
 
 def timed_step(name: str, *settings: object, repeats: int = 3, **values: object) -> Run:
-    """The fastest of a few runs, the first of which also fills the caches. On one core unless `nj` says otherwise."""
+    """The fastest of a few runs, on one core unless `nj` says otherwise. Of three or more, the first only warms up."""
     runs = [step(name, *settings, may_fail=False, **{"nj": 1} | values) for _ in range(repeats)]
-    return min(runs, key=lambda result: (result.work, result.seconds))
+    warm = runs[repeats > 2 :]
+    return min(warm, key=lambda result: (result.work, result.seconds))

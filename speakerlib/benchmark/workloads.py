@@ -104,7 +104,7 @@ class Shape:
         return relist(self.folder / f"test-{every}-{copies}", [(data, names)])
 
     def gallery(self, count: int | str) -> Path:
-        """The "enrolled" speakers; "all", with the background ones; or so many, topped up with generated distractors."""
+        """The "enrolled" speakers; "all", with the background ones; or so many, topped up with distractors."""
         folder = self.folder / f"models{self.size}-{count}"
         if (folder / models.MANIFEST).exists():
             return folder
@@ -114,15 +114,17 @@ class Shape:
         parts = [(data, {key: key for key in data.entries if data.speakers[key] in chosen}) for data in sets]
         step("enroll", data=relist(self.folder / "everyone", parts), ubm=self.ubm, out=folder)
         if isinstance(count, int):
-            _add_distractors(folder, count)
+            _add_distractors(folder, count, set(sets[0].speakers.values()))
         return folder
 
 
-def _add_distractors(folder: Path, total: int) -> None:
-    """Generated speakers, each a random blend of three real ones' departures from the UBM."""
+def _add_distractors(folder: Path, total: int, tested: set[str]) -> None:
+    """Generated speakers, each a random blend of three background speakers' departures from the UBM."""
     draw = np.random.default_rng(0)
     with models.changing(folder) as (real, change):
-        counts, sums = real.statistics(real.speakers)
+        if total <= len(real.speakers):
+            return
+        counts, sums = real.statistics([speaker for speaker in real.speakers if speaker not in tested])
         shifts = (sums - counts[..., None] * real.ubm.means) / (counts[..., None] + 16)
         for number in range(total - len(real.speakers)):
             parents, weights = draw.integers(len(counts), size=3), draw.normal(size=3)

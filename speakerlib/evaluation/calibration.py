@@ -28,7 +28,7 @@ class Calibration:
 
 def can_calibrate(scores: np.ndarray, is_target: np.ndarray) -> bool:
     labels = is_target[(scores > REJECTED).all(axis=0)]
-    return min(np.count_nonzero(labels), np.count_nonzero(~labels)) >= MIN_TRIALS
+    return MIN_TRIALS <= int(labels.sum()) <= len(labels) - MIN_TRIALS
 
 
 def fit_calibration(scores: np.ndarray, is_target: np.ndarray) -> Calibration:

@@ -14,7 +14,8 @@ Curves = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 
 
 def _axes(title: str, x_label: str, y_label: str) -> Any:
-    from matplotlib import cycler, rcParamsDefault
+    from cycler import cycler
+    from matplotlib import rcParamsDefault
     from matplotlib.figure import Figure
 
     axes = Figure(figsize=(6.2, 4.2), layout="constrained").subplots()

@@ -44,11 +44,11 @@ def _standard_sections(results: Sequence[Metrics]) -> list[Section]:
         return [Section("Systems", results_table(results), figures)]
     first = measured[0]
     text = (
-        f"The DCF is normalised, with P_target = {first['p_target']:g}, C_miss = {first['c_miss']:g} and C_fa = {first['c_fa']:g}. "
-        "The interval comes from resampling speakers. "
+        f"The DCF is normalised, with P_target = {first['p_target']:g}, C_miss = {first['c_miss']:g} and "
+        f"C_fa = {first['c_fa']:g}. The interval comes from resampling speakers. "
     )
     if "system" in first:
-        text += "Cllr and actDCF use calibrations that were fitted on other speakers or recordings than they are measured on."
+        text += "Cllr and actDCF use calibrations that were fitted on other speakers or recordings."
     sections = [Section("Systems", results_table(results), figures, text)]
     if breakdown := breakdown_table(measured):
         sections.append(Section("EER (%) by sex and test duration", breakdown))

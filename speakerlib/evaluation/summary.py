@@ -42,7 +42,8 @@ class Table:
         def row(cells: Sequence[str], tag: str) -> str:
             return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
 
-        return f"<div class=scroll><table>\n{row(self.header, 'th')}{''.join(row(cells, 'td') for cells in self.rows)}</table></div>"
+        rows = row(self.header, "th") + "".join(row(cells, "td") for cells in self.rows)
+        return f"<div class=scroll><table>\n{rows}</table></div>"
 
 
 _COLUMNS: dict[str, Callable[[Metrics], str]] = {

@@ -61,7 +61,7 @@ def trial_speakers(trials: Trials) -> tuple[np.ndarray, np.ndarray]:
 
 
 def held_out_ratios(trials: Trials, scores: np.ndarray, model_folds: Mapping[str, str]) -> np.ndarray | None:
-    """Log-likelihood ratios, each by a calibration fitted on other speakers or, where they are too few, other recordings."""
+    """Log-likelihood ratios, each calibrated on other speakers or, where they are too few, other recordings."""
     models, utterances = trial_speakers(trials)
     folds = np.append(np.arange(models.max() + 1) % _FOLDS, -1)
     if model_folds:
@@ -96,7 +96,8 @@ def _for_plots(trials: Trials, scores: np.ndarray, scored: np.ndarray) -> dict[s
         places = np.flatnonzero(members)
         places = places[np.argpartition(sign * scores[places], min(_WORST, len(places)) - 1)[:_WORST]]
         worst += [
-            [*trials.name(i).split(), kind, float(scores[i])] for i in sorted(places, key=lambda i: sign * scores[i])
+            [*trials.name(i).split(), kind, float(scores[i])]
+            for i in sorted(places.tolist(), key=lambda i: sign * scores[i])
         ]
     return {"histogram": histogram, "worst_trials": worst}
 

@@ -45,7 +45,7 @@ def opened(clip: Clip) -> soundfile.SoundFile:
 
 
 def _fill_in_wav_length(data: memoryview) -> None:
-    """A program that writes WAV to a pipe cannot know its length. Kaldi takes 0 for "to the end"; libsndfile does not."""
+    """WAV that is written to a pipe has no known length. Kaldi takes 0 for "to the end"; libsndfile does not."""
     if data[:4] == b"RIFF" and (start := bytes(data[:512]).find(b"data\0\0\0\0")) > 0:
         data[start + 4 : start + 8] = b"\xff" * 4
 

@@ -82,7 +82,7 @@ def compute_mfcc(samples: np.ndarray, options: Mfcc) -> tuple[np.ndarray, np.nda
         np.multiply(samples[first * shift :][: len(block)], _SIXTEEN_BIT_SCALE, out=block)
         if noise:
             block += options.dither * noise.standard_normal(len(block), np.float32)
-        require(-1e12 < block.min() and block.max() < 1e12, "the audio holds samples that are NaN, infinite or huge")
+        require(block.min() > -1e12 and block.max() < 1e12, "the audio holds samples that are NaN, infinite or huge")
         cepstra.mfcc(block, *arguments, scratch(cepstra.scratch_size(fft_size, options.num_mel_bins)), rows)
     energies = result[:, options.num_ceps].copy()
     if options.use_energy:

@@ -39,7 +39,7 @@ class Mfcc:
         require(0 <= self.preemphasis_coefficient <= 1, "preemphasis_coefficient must be 0 to 1")
         require(
             0 <= self.low_freq < self.top_frequency <= nyquist,
-            f"low_freq={self.low_freq:g} and high_freq={self.high_freq:g} must lie in order between 0 and {nyquist:g} Hz",
+            f"low_freq={self.low_freq:g} and high_freq={self.high_freq:g} must rise within 0 to {nyquist:g} Hz",
         )
 
     @property

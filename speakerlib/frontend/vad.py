@@ -40,4 +40,4 @@ def _gaussian_threshold(energies: np.ndarray) -> float:
     weights, means, variances = model[np.argsort(model[:, 1])].T[:, :, None]
     grid = np.linspace(means[0, 0], means[1, 0], 129)
     quiet, loud = np.log(weights) - 0.5 * (np.log(variances) + (grid - means) ** 2 / variances)
-    return max(_DIGITAL_SILENCE, float(grid[min(np.count_nonzero(quiet > loud), len(grid) - 1)]))
+    return max(_DIGITAL_SILENCE, float(grid[min(int((quiet > loud).sum()), len(grid) - 1)]))

@@ -48,11 +48,11 @@ def read_array(stream: BinaryIO, binary: bool) -> np.ndarray:
         return _read_text(stream)
     kind = read_token(stream, 4)
     if kind in (b"FM", b"DM", b"FV", b"DV"):
-        sizes = [struct.unpack("<bi", _take(stream, (5,), np.uint8)) for _ in range(2 if kind[1:] == b"M" else 1)]
+        sizes = [struct.unpack("<bi", _take(stream, (5,), np.uint8).data) for _ in range(2 if kind[1:] == b"M" else 1)]
         require(all(width == 4 for width, _ in sizes), "the matrix header is damaged")
         return _take(stream, tuple(size for _, size in sizes), _FLOATS[kind[:1]])
     require(kind in (b"CM", *_INTEGERS), f"expected a matrix or vector, found type {kind!r}")
-    lowest, span, rows, columns = COMPRESSED_HEADER.unpack(_take(stream, (COMPRESSED_HEADER.size,), np.uint8))
+    lowest, span, rows, columns = COMPRESSED_HEADER.unpack(_take(stream, (COMPRESSED_HEADER.size,), np.uint8).data)
     if kind != b"CM":
         return _expand(_take(stream, (rows, columns), _INTEGERS[kind]), lowest, span)
     from speakerlib.kernels.decompress import SCRATCH_SIZE, expand_columns

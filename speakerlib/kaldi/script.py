@@ -108,7 +108,7 @@ def extents(entries: Iterable[Entry]) -> Iterator[Extent]:
 
 
 def read_plain(plain: list[Extent], target: np.ndarray) -> None:
-    """Reads up to 500 plain matrices into consecutive rows of `target`. Neighbours in an archive share a system call."""
+    """Reads up to 500 plain matrices into consecutive rows of `target`. Neighbours share a system call."""
     memory, gap = target.data.cast("B"), memoryview(bytearray(1024))
     runs: list[tuple[Entry, list[memoryview]]] = []
     source, end, filled = "", 0, 0

@@ -199,6 +199,9 @@ def score_mixtures(
                 begin = 0
                 for j in range(size):
                     end, fetched = ends[j], 0
+                    if group == 1 and width > 2 * LANES and j + 1 < size and ends[j + 1] > end:
+                        for lane in range(present):  # More streams than the processor follows by itself.
+                            _fetch(source + (offsets[lane] + (j + 1) * record), record + line_length(source))
                     for lane in range(0, width if end > begin else 0, LANES):
                         for i in range(0, record, line_length(source)):
                             target = tile + (lane * tile_record + i * LANES) * tables.itemsize

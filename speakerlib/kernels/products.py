@@ -7,9 +7,11 @@ from speakerlib.kernels.common import carve_floats, carve_ints, padded, wanted_s
 from speakerlib.kernels.jit import NATIVE_LANES, In, Out, inline, kernel
 from speakerlib.kernels.simd import LANES, Pointer, Vector, address, fma, full_like, load, prefetch, reduce_sum, store
 
-_RUN = 1024  # Elements of each row that stay in cache together.
+_SPEAKERS = 8 if NATIVE_LANES == 16 else 4  # As many as the registers hold.
+_RUN = 768  # Elements of each row that stay in cache together.
 
 Four = tuple[Vector, Vector, Vector, Vector]
+Tile = tuple[Four, Four, Four]  # Three utterances by four speakers.
 
 
 @inline
@@ -29,6 +31,28 @@ def _add_totals(result: Pointer, speakers: Pointer, count: int, totals: Four) ->
         result[speakers[i]] += sums[i]
 
 
+@inline
+def _four_rows(base: Pointer, speakers: Pointer, first: int, count: int, length: int) -> Four:
+    a, b = base + speakers[min(first, count - 1)] * length, base + speakers[min(first + 1, count - 1)] * length
+    return (
+        a,
+        b,
+        base + speakers[min(first + 2, count - 1)] * length,
+        base + speakers[min(first + 3, count - 1)] * length,
+    )
+
+
+@inline
+def _add_tile(totals: Tile, rows: Four, utterances: tuple[Pointer, Pointer, Pointer], i: int) -> Tile:
+    a, b = load(rows[0] + i, NATIVE_LANES), load(rows[1] + i, NATIVE_LANES)
+    models = a, b, load(rows[2] + i, NATIVE_LANES), load(rows[3] + i, NATIVE_LANES)
+    return (
+        add_products(totals[0], load(utterances[0] + i, NATIVE_LANES), models),
+        add_products(totals[1], load(utterances[1] + i, NATIVE_LANES), models),
+        add_products(totals[2], load(utterances[2] + i, NATIVE_LANES), models),
+    )
+
+
 @kernel
 def dot_products(utterances: In, models: In, group: int, wanted: In, scratch: Out, sums: Out) -> None:
     """Adds utterances @ models.T to `sums`. Rows are padded to 16; `group` utterances share their speakers."""
@@ -37,35 +61,35 @@ def dot_products(utterances: In, models: In, group: int, wanted: In, scratch: Ou
     for first in range(0, len(wanted), group):
         last = min(len(wanted), first + group)
         count = wanted_speakers(wanted, first, last, speakers)
-        for begin in range(0, length, _RUN):
+        run = _RUN if last - first > 3 else length  # With nothing to reuse, whole rows stream best.
+        for begin in range(0, length, run):
             base = address(models) + begin
-            for s in range(0, count, 4):
-                m0, m1 = base + speakers[s] * length, base + speakers[min(s + 1, count - 1)] * length
-                m2 = base + speakers[min(s + 2, count - 1)] * length
-                m3 = base + speakers[min(s + 3, count - 1)] * length
+            for s in range(0, count, _SPEAKERS):
+                low, high = (
+                    _four_rows(base, speakers, s, count, length),
+                    _four_rows(base, speakers, s + 4, count, length),
+                )
                 for u in range(first, last, 3):
-                    x0 = address(utterances) + (u * length + begin)
-                    x1, x2 = x0 + min(1, last - 1 - u) * length, x0 + min(2, last - 1 - u) * length
-                    # Each of 16 passes fetches a quarter of one of the next four speakers.
-                    turn = min((u - first) // 3, 15)
-                    ahead = base + (speakers[min(s + 4 + turn // 4, count - 1)] * length + turn % 4 * (_RUN // 4))
-                    zero = full_like(load(x0, NATIVE_LANES), 0)
-                    a = b = c = (zero, zero, zero, zero)
-                    for i in range(0, min(_RUN, length - begin), NATIVE_LANES):
-                        prefetch(ahead + (i >> 2))
-                        rows = (
-                            load(m0 + i, NATIVE_LANES),
-                            load(m1 + i, NATIVE_LANES),
-                            load(m2 + i, NATIVE_LANES),
-                            load(m3 + i, NATIVE_LANES),
-                        )
-                        a = add_products(a, load(x0 + i, NATIVE_LANES), rows)
-                        b = add_products(b, load(x1 + i, NATIVE_LANES), rows)
-                        c = add_products(c, load(x2 + i, NATIVE_LANES), rows)
-                    result = address(sums) + u * len(models)
-                    _add_totals(result, speakers + s, count - s, a)
-                    _add_totals(result + len(models), speakers + s, count - s if u + 1 < last else 0, b)
-                    _add_totals(result + 2 * len(models), speakers + s, count - s if u + 2 < last else 0, c)
+                    x = address(utterances) + (u * length + begin)
+                    three = x, x + min(1, last - 1 - u) * length, x + min(2, last - 1 - u) * length
+                    # The first passes each fetch half of one of the next speakers' runs.
+                    turn = min((u - first) // 3, 2 * _SPEAKERS - 1)
+                    ahead = base + (
+                        speakers[min(s + _SPEAKERS + turn // 2, count - 1)] * length + turn % 2 * (_RUN // 2)
+                    )
+                    zero = full_like(load(x, NATIVE_LANES), 0)
+                    for start in range(0, min(run, length - begin), _RUN):
+                        a = b = ((zero, zero, zero, zero), (zero, zero, zero, zero), (zero, zero, zero, zero))
+                        for i in range(start, min(start + _RUN, length - begin), NATIVE_LANES):
+                            prefetch(ahead + ((i - start) >> 1))
+                            a = _add_tile(a, low, three, i)
+                            if _SPEAKERS == 8:
+                                b = _add_tile(b, high, three, i)
+                        for row in range(min(3, last - u)):
+                            result = address(sums) + (u + row) * len(models)
+                            _add_totals(result, speakers + s, count - s, a[row])
+                            if _SPEAKERS == 8:
+                                _add_totals(result, speakers + (s + 4), count - s - 4, b[row])
 
 
 @inline

@@ -59,7 +59,7 @@ def row_minima(costs: Pointer, size: int, start: int, step: int) -> Vector:
 
 @inline
 def bounds(costs: Pointer, stride: int, size: int, frames: int, k: int, worst: Any, free: Pointer) -> Vector:
-    """For each frame, a cost that at least k and seldom many more do not exceed: the kth smallest of some groups' minima."""
+    """For each frame, a cost that k and seldom many more do not exceed: the kth smallest of some groups' minima."""
     line = line_length(costs)
     offsets, free = carve_words(free, LANES)
     by_frame, free = carve(free, 64 * LANES)

@@ -76,11 +76,13 @@ def warp(frames: In, quantiles: In, ranks: Out, result: Out) -> None:
         begin = min(max(t - window // 2, 0), count - window)
         for d in range(0, dim, LANES):
             value = load(address(frames) + (t * dim + d), LANES)
-            below = up_to = splat(np.int32(0), LANES)
+            below = up_to = other_below = other_up_to = splat(np.int32(0), LANES)
             for i in range(begin, begin + window):
                 other = load(address(frames) + (i * dim + d), LANES)
-                below, up_to = where(other < value, below + 1, below), where(other <= value, up_to + 1, up_to)
-            store(address(ranks), below + up_to - 1)
+                # Two counts of each kind take turns, which hides their latency.
+                below, other_below = other_below, where(other < value, below + 1, below)
+                up_to, other_up_to = other_up_to, where(other <= value, up_to + 1, up_to)
+            store(address(ranks), below + other_below + up_to + other_up_to - 1)
             for lane in range(min(LANES, dim - d)):
                 result[t, d + lane] = address(quantiles)[address(ranks)[lane]]
 

@@ -8,13 +8,16 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from speakerlib.dataset import Frames
+from speakerlib.engine import at_once
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Alignment, Arrays, Selector
 from speakerlib.gmm.statistics import Statistics
-from speakerlib.kernels.buffers import LINE, aligned, round_up, scratch
+from speakerlib.kernels.buffers import LINE, aligned, aligned_copy, round_up, scratch
 from speakerlib.kernels.gaussians import mean_moments
 
 CONVERT_CHUNK = 64  # The most speakers that `Scorer.convert` gets at once.
+
+_THREAD_WORK = 8e6
 
 Value = TypeVar("Value")
 
@@ -30,11 +33,12 @@ class Batch:
     Utterance u is frames[starts[u]:starts[u + 1]].
     """
 
-    def __init__(self, frames: Frames, ubm: DiagGmm, top_c: int, selector: Selector) -> None:
+    def __init__(self, frames: Frames, ubm: DiagGmm, top_c: int, selector: Selector, threads: int = 1) -> None:
         self.frames, self.starts = frames
         self.lengths = np.diff(self.starts)
         self.ubm = ubm
         self._top_c, self._selector = min(top_c, ubm.size), selector
+        self._threads = threads
         self._kept: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
@@ -48,7 +52,20 @@ class Batch:
 
     @property
     def alignment(self) -> Alignment:
-        return self.once("alignment", lambda: self._selector(self.frames, self._top_c))
+        return self.once("alignment", self._align)
+
+    def parts(self, count: int, work: float) -> list[slice]:
+        """Shares of `count` items for this batch's threads, if `work` multiplications are worth sharing."""
+        step = round_up(-(-count // max(1, min(self._threads, int(work / _THREAD_WORK)))), 16)
+        return [slice(start, min(count, start + step)) for start in range(0, count, step)]
+
+    def _align(self) -> Alignment:
+        parts = self.parts(len(self.frames), self.frames.size * self.ubm.size)
+        alignments = at_once(lambda part: self._selector(self.frames[part], self._top_c), parts)
+        if len(parts) == 1:
+            return alignments[0]
+        components, log_posteriors = (np.vstack(arrays) for arrays in zip(*alignments, strict=True))
+        return Alignment(components, aligned_copy(log_posteriors))
 
     @property
     def moments(self) -> np.ndarray:
@@ -123,6 +140,6 @@ def sharing(wanted: np.ndarray, lanes: int, gain: float) -> int:
 
     A kernel serves `lanes` speakers at a time, and is `gain` times as fast when utterances share them.
     """
-    together = len(wanted) * round_up(np.count_nonzero(wanted.any(axis=0)), lanes)
-    apart = len(wanted) * round_up(-(-np.count_nonzero(wanted) // len(wanted)), lanes)
+    together = len(wanted) * round_up(int(wanted.any(axis=0).sum()), lanes)
+    apart = len(wanted) * round_up(-(-int(np.count_nonzero(wanted)) // len(wanted)), lanes)
     return len(wanted) if together <= gain * apart else 1

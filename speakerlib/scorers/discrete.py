@@ -77,7 +77,7 @@ def _layout(scorer: Discrete, dim: int) -> Layout:
     if isinstance(bits := scorer.bits, tuple):
         require(
             len(bits) == dim,
-            f"scorer.bits suits {len(bits)} dimensions, but the models have {dim}; use a plain scorer name or other bits",
+            f"scorer.bits suits {len(bits)} dimensions, but the models have {dim}; use scorer=hddm or other bits",
         )
     streams = scorer.stream_dims(dim)
     if not isinstance(bits, tuple):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from speakerlib.engine import at_once
 from speakerlib.errors import require
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Arrays
@@ -13,23 +14,47 @@ from speakerlib.kernels.buffers import scratch
 from speakerlib.scorers.base import Batch, Scorer, row_length, sharing
 
 
+def _speaker_shares(batch: Batch, wanted: np.ndarray, work_per_speaker: int) -> list[np.ndarray]:
+    """`wanted`, split among the batch's threads."""
+    speakers, shares = np.flatnonzero(wanted.any(axis=0)), []
+    parts = batch.parts(len(speakers), len(speakers) * work_per_speaker) if len(speakers) > 32 else []
+    for part in parts if len(parts) > 1 else ():
+        shares.append(np.zeros_like(wanted))
+        shares[-1][:, speakers[part]] = wanted[:, speakers[part]]
+    return shares or [wanted]
+
+
 def mixture_scores(
     tables: np.ndarray, record: int, steps: np.ndarray, inputs: np.ndarray, batch: Batch, wanted: np.ndarray
 ) -> np.ndarray:
     """The mean over frames of log sum_C posterior * ratio, from the tables that `kernels.mixtures` describes."""
-    ubm, alignment, sums = batch.ubm, batch.alignment, np.zeros(wanted.shape)
-    space = scratch(mixtures.scratch_size(len(tables), ubm.size, record))
+    ubm, alignment = batch.ubm, batch.alignment
     group = sharing(wanted, 16, 2.5 if tables.dtype == np.float32 else 4.5)  # Larger records gain more.
-    mixtures.score_mixtures(
-        tables, ubm.size, record, steps, ubm.whiteners, inputs, *alignment, batch.starts, group, wanted, space, sums
-    )
-    return sums / batch.lengths[:, None]
+
+    def add_up(task: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        starts, share = task
+        sums, space = np.zeros(wanted.shape), scratch(mixtures.scratch_size(len(tables), ubm.size, record))
+        mixtures.score_mixtures(
+            tables, ubm.size, record, steps, ubm.whiteners, inputs, *alignment, starts, group, share, space, sums
+        )
+        return sums
+
+    work = alignment.components.size * ubm.dim
+    if len(inputs) > 2 * mixtures.CHUNK:
+        tasks = [(batch.starts.clip(part.start, part.stop), wanted) for part in batch.parts(len(inputs), 16 * work)]
+    else:
+        tasks = [(batch.starts, share) for share in _speaker_shares(batch, wanted, work)]
+    return sum(at_once(add_up, tasks)) / batch.lengths[:, None]
 
 
-def product_scores(utterances: np.ndarray, models: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def product_scores(utterances: np.ndarray, models: np.ndarray, batch: Batch, wanted: np.ndarray) -> np.ndarray:
     """utterances @ models.T, where wanted."""
-    sums = np.zeros(wanted.shape)
-    products.dot_products(utterances, models, sharing(wanted, 4, 6.0), wanted, scratch(4 * len(models)), sums)
+    sums, group = np.zeros(wanted.shape), sharing(wanted, 8, 6.0)
+
+    def add_up(share: np.ndarray) -> None:
+        products.dot_products(utterances, models, group, share, scratch(4 * len(models)), sums)
+
+    at_once(add_up, _speaker_shares(batch, wanted, 8 * models.shape[1]))  # Memory, not arithmetic, sets the pace.
     return sums
 
 
@@ -69,4 +94,4 @@ class Linear(Gmm):
     """The MAP models on the UBM's alignment: a trial matrix is one matrix product."""
 
     def score(self, models: Arrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
-        return product_scores(batch.moment_rows, models["shifts"], wanted)
+        return product_scores(batch.moment_rows, models["shifts"], batch, wanted)

@@ -74,7 +74,7 @@ class Mllr(Scorer):
         return {"transforms": transforms, "weights": weights}
 
     def score(self, models: Arrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
-        return product_scores(batch.once("mllr", lambda: _test_statistics(batch)), models["weights"], wanted)
+        return product_scores(batch.once("mllr", lambda: _test_statistics(batch)), models["weights"], batch, wanted)
 
 
 def _test_statistics(batch: Batch) -> np.ndarray:

@@ -58,8 +58,7 @@ def default_options(name: str) -> dict[str, Any]:
 def create_scorer(spec: str | Mapping[str, Any]) -> Scorer:
     """From a name, or from {"name": ..., option: value, ...}, where a child's value is such a spec again."""
     options = {"name": spec} if isinstance(spec, str) else dict(spec)
-    name = options.pop("name", None)
-    require(isinstance(name, str), f"{spec} names no scorer")
+    name = str(options.pop("name", None))
     chosen = {role: create_scorer(options.get(role, default)) for role, default in children(name).items()}
     return build(type(default_scorer(name)), default_options(name) | options | chosen, "scorer.")
 
