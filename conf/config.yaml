@@ -9,7 +9,7 @@ defaults:
 
 nj: null  # Jobs; null is every available core.
 channel: null  # Of audio whose channels differ: 0, 1, ... or mix.
-cohort_size: 128  # Background utterances that a model directory keeps for norm=.
+cohort_size: 256  # Background utterances that a model directory keeps for norm=.
 top: 5  # Answers per utterance.
 threshold: null  # A best score below it is answered with "unknown".
 
@@ -22,6 +22,7 @@ c_fa: 1.0
 prepare: null  # Which module of local/ makes the data directories, and its options.
 scorers: []  # The systems to compare; scorer= narrows a run to one.
 ubm_sizes: []  # If any, everything is run for each of these em.num_gauss.
+tuned_system: {}  # Defaults that hold with features=tuned only; other front ends keep raw, exact scores.
 study: null  # A module of the recipe that adds its own tables and plots.
 
 hydra:

@@ -130,14 +130,24 @@ class Gallery:
         return self.models.cohort_features()
 
     def _prepare_normalisation(self, shared: Arrays, uses_cohort_models: bool) -> None:
-        system, models, owners = self.system, self.models, self.models.cohort_owners
-        self._cohort = Cohort(owners, system.norm_top if system.norm == "as" else None)
-        self._others = self._cohort.others(self.speakers)
+        system, models = self.system, self.models
+        self._cohort = Cohort(models.cohort_owners, system.norm_top if system.norm == "as" else None)
+        self._cohort.others(self.speakers)
         self._final, arrays = self.scorer.final(self.arrays)
-        depends_on = models.revision("cohort"), identity(self._final)
+        depends_on = models.revision("cohort"), identity(self._final), system.norm_top
         if uses_cohort_models:
+            # Unlike its utterances, the cohort's models cost time on every test, so an even spread of them serves.
+            count = len(self._cohort.owners)
+            chosen = np.linspace(0, count - 1, count if system.norm == "as" else min(count, system.norm_top)).astype(
+                int
+            )
+            owners = [self._cohort.owners[i] for i in chosen]
+            self._cohort_models = Cohort(owners, self._cohort.top)
+            self._others = self._cohort_models.others(self.speakers)
             convert = partial(_convert_utterances, self._final, self.ubm)
-            own = self._converted("cohort", depends_on, convert, lambda: self._cohort_features, owners)
+            own = self._converted(
+                "cohort", (depends_on, len(owners)), convert, lambda: [self._cohort_features[i] for i in chosen], owners
+            )
             self._cohort_arrays = {**self.scorer.final(shared)[1], **own}
 
         def impostor_moments(label: str, part: str, arrays: Arrays, names: Sequence[str]) -> np.ndarray:
@@ -178,11 +188,13 @@ class Gallery:
         by_model = scores if norm == "t" else standardise(scores, self._impostors)
         if norm == "z":
             return by_model
-        everyone = np.ones((len(batch), len(self._cohort.owners)), bool)
+        everyone = np.ones((len(batch), len(self._cohort_models.owners)), bool)
         cohort_scores = self._raw(self._final, self._cohort_arrays, batch, everyone)
         if norm == "zt":
-            return self._cohort.t_normalise(by_model, standardise(cohort_scores, self._cohort_impostors), self._others)
-        by_test = self._cohort.t_normalise(scores, cohort_scores, self._others)
+            return self._cohort_models.t_normalise(
+                by_model, standardise(cohort_scores, self._cohort_impostors), self._others
+            )
+        by_test = self._cohort_models.t_normalise(scores, cohort_scores, self._others)
         return by_test if norm == "t" else (by_model + by_test) / 2
 
     def score(self, frames: Frames, wanted: np.ndarray | None = None) -> np.ndarray:

@@ -25,7 +25,7 @@ class Cohort:
     """`owners` gives each cohort utterance's speaker. No model is normalised with its own speaker's."""
 
     owners: Sequence[str]
-    top: int | None
+    top: int | None  # If set, only this many of the highest scores count.
 
     def others(self, models: Sequence[str]) -> dict[int, np.ndarray]:
         """For each model whose speaker is in the cohort, a mask of everyone else."""

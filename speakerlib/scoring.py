@@ -66,8 +66,8 @@ def _check_trials(gallery: Gallery, data: Dataset, trials: Trials) -> None:
         )
         require(
             targets.max() <= shortlist,
-            f"{trials.utterances[targets.argmax()]} has {targets.max()} target models in {trials.source}, so a shortlist of "
-            f"{shortlist} would prune some; raise scorer.n_best or use another scorer",
+            f"{trials.utterances[targets.argmax()]} has {targets.max()} target models in {trials.source}, "
+            f"so a shortlist of {shortlist} would prune some; raise scorer.n_best or use another scorer",
         )
 
 

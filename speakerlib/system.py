@@ -13,7 +13,7 @@ class System:
     selector: Literal["exact", "sq"] = "exact"
     top_c: int = 5
     norm: Norm = "none"
-    norm_top: int = 64  # The closest cohort members that adaptive S-norm uses.
+    norm_top: int = 64  # Cohort members per test: the closest for "as", and an even spread of them otherwise.
 
     def __post_init__(self) -> None:
         require(self.top_c >= 1, f"top_c={self.top_c} must be at least 1")

@@ -24,7 +24,6 @@ from speakerlib.kaldi.lists import read_table
 from speakerlib.kaldi.sources import files_behind
 from speakerlib.kaldi.trials import read_trials
 from speakerlib.local.corpus import INFO, Request
-from speakerlib.normalisation import Norm
 from speakerlib.scorers.registry import create_scorer, identity
 from speakerlib.steps.job import Job
 from speakerlib.system import System
@@ -35,7 +34,6 @@ SETS = ("train", "enroll", "test", "strangers")
 _CORPORA = ("demo", "librispeech", "folder", "kaldi", "voxceleb")
 _STAGES = {"data": 0, "features": 1, "ubm": 2, "models": 3, "scores": 5}
 _DONE = ".done"
-_TUNED_NORM: Norm = "zt"
 _COHORT_SPEAKERS = 20
 
 
@@ -117,7 +115,8 @@ class Experiment:
         self.root = experiment_root(job.optional("exp"), job.chosen["recipe"])
         self.output = self.root / "sweep" / point if point else self.root
         self._features: dict[str, Product] = {}
-        self._checked = job.front_end(), job.em(), job.costs(), self._systems()  # Fail before any stage starts.
+        for check in (job.front_end, job.em, job.costs, self._entries):
+            check()  # A bad setting fails before any stage starts.
 
     def _product(self, kind: str, *depends_on: Any) -> Product:
         key = fingerprint(_version(), self.root, *depends_on)
@@ -192,18 +191,26 @@ class Experiment:
         )
         return Product("scores", self.output / "results" / row.label, key)
 
-    def _systems(self) -> list[tuple[System, bool, int | None]]:
-        """Each system, whether its normalisation is left to us, and the only UBM size that it is for, if any."""
-        job, systems = self.job, []
-        configured = job.config["scorer"]
-        for entry in [{}] if "scorer" in job.chosen or not job.config["scorers"] else job.config["scorers"]:
-            changes = dict(entry) if isinstance(entry, dict) else {"scorer": entry}
-            if changes.get("scorer") == configured["name"]:
-                del changes["scorer"]
-            only, automatic = changes.pop("only", None), changes.get("norm", job.config["norm"]) == "auto"
-            systems.append((job.system(**changes | ({"norm": "none"} if automatic else {})), automatic, only))
-            create_scorer(systems[-1][0].scorer)
-        return systems
+    def _entries(self) -> list[dict[str, Any]]:
+        """Each system's own settings. `only` is the one UBM size that it is for."""
+        job = self.job
+        listed = [] if "scorer" in job.chosen else job.config["scorers"]
+        entries = [dict(entry) if isinstance(entry, dict) else {"scorer": entry} for entry in listed or [{}]]
+        for entry in entries:
+            if entry.get("scorer") == job.config["scorer"]["name"]:
+                del entry["scorer"]  # So that scorer.KEY=VALUE applies to it.
+            create_scorer(self._system(entry).scorer)
+        return entries
+
+    def _system(self, entry: dict[str, Any]) -> System:
+        return self.job.system(**{key: value for key, value in entry.items() if key != "only"})
+
+    def _tuned_settings(self) -> dict[str, Any]:
+        """Those that the user has left alone."""
+        config, plain = self.job.config, asdict(System())
+        settings = config["tuned_system"] if config["features"]["name"] == "tuned" else {}
+        left = [key for key in settings if key not in self.job.chosen and config.get(key) == plain.get(key)]
+        return {key: settings[key] for key in left if key != "norm" or self._has_cohort()}
 
     @cached_property
     def ems(self) -> list[Em]:
@@ -213,16 +220,15 @@ class Experiment:
     @cached_property
     def rows(self) -> list[Row]:
         rows: dict[str, Row] = {}
-        normalise = self.job.config["features"]["name"] == "tuned" and self._has_cohort()
+        tuned = self._tuned_settings()
         for em in self.ems:
-            for system, automatic, only in self._systems():
-                if only in (None, em.num_gauss):
-                    label = system.name + "_sq" * (system.selector != self.job.config["selector"])
-                    label += f"_{em.num_gauss}" * (len(self.ems) > 1)
+            for entry in self._entries():
+                if entry.get("only", em.num_gauss) == em.num_gauss:
+                    system = self._system(tuned | entry)
+                    parts = [system.name, *(entry[key] for key in ("selector", "norm") if key in entry)]
+                    label = "_".join(parts) + f"_{em.num_gauss}" * (len(self.ems) > 1)
                     label += f"_{len(rows)}" * (label in rows)
-                    rows[label] = Row(
-                        label, em, replace(system, norm=_TUNED_NORM) if automatic and normalise else system
-                    )
+                    rows[label] = Row(label, em, system)
         return list(rows.values())
 
     def _has_cohort(self) -> bool:

@@ -159,10 +159,11 @@ def test_normalisation_equals_the_formulas(world, cli, norm):
     scores, against_cohort = raw(tests, models), raw(tests, cohort)
     z, t = standard(scores.T, raw(cohort, models).T).T, standard(scores, against_cohort)
     zt = standard(z, standard(against_cohort.T, np.where(np.eye(10), np.nan, raw(cohort, cohort)).T).T)
+    members = 4 if norm == "as" else 64
     expected = {"z": z, "t": t, "zt": zt}.get(norm, (z + t) / 2)
-    np.testing.assert_allclose(score_matrix(tests, norm=norm, norm_top=4), expected, atol=2e-3)
-    cli(f"convert models=models norm={norm} norm_top=4")
-    np.testing.assert_allclose(score_matrix(tests, norm=norm, norm_top=4), expected, atol=2e-3)
+    np.testing.assert_allclose(score_matrix(tests, norm=norm, norm_top=members), expected, atol=2e-3)
+    cli(f"convert models=models norm={norm} norm_top={members}")
+    np.testing.assert_allclose(score_matrix(tests, norm=norm, norm_top=members), expected, atol=2e-3)
 
 
 @pytest.mark.parametrize("scorer", ["linear", "mllr", "dmm", "hddmm", "hddm"])

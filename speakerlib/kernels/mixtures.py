@@ -187,8 +187,9 @@ def score_mixtures(
         for first in range(starts[first_utterance], starts[last_utterance] if count else 0, chunk):
             last = min(starts[last_utterance], first + chunk)
             _sort_by_component(components, log_weights, first, last, size, ends, frames, weights)
-            for first_speaker in range(0, count, _TILE):
-                present = min(_TILE, count - first_speaker)
+            most = _TILE if group > 1 else _TILE // 2  # A lone utterance waits on memory: fewer streams suit it.
+            for first_speaker in range(0, count, most):
+                present = min(most, count - first_speaker)
                 width = padded(present, LANES)
                 for lane in range(width):
                     speaker = speakers[first_speaker + min(lane, present - 1)]
@@ -199,9 +200,9 @@ def score_mixtures(
                 begin = 0
                 for j in range(size):
                     end, fetched = ends[j], 0
-                    if group == 1 and width > 2 * LANES and j + 1 < size and ends[j + 1] > end:
-                        for lane in range(present):  # More streams than the processor follows by itself.
-                            _fetch(source + (offsets[lane] + (j + 1) * record), record + line_length(source))
+                    if group == 1 and present > LANES:  # Speakers take turns to fetch four records each.
+                        for lane in range(j & 3, present, 4):
+                            _fetch(source + (offsets[lane] + (j + 4) * record), 4 * record)
                     for lane in range(0, width if end > begin else 0, LANES):
                         for i in range(0, record, line_length(source)):
                             target = tile + (lane * tile_record + i * LANES) * tables.itemsize
