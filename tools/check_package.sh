@@ -17,11 +17,9 @@ else
   "${pip[@]}" "$work"/dist/*.whl
 fi
 
-for name in conf steps local recipes tests; do
-  if compgen -G "$work/venv/lib/*/site-packages/$name" >/dev/null; then
-    echo "error: the package installs a top-level $name" >&2 && exit 1
-  fi
-done
+if grep -vE '^(speakerlib[/-]|\.\./)' "$work"/venv/lib/*/site-packages/speakerlib-*.dist-info/RECORD; then
+  echo "error: the package installs these outside speakerlib/" >&2 && exit 1
+fi
 mkdir "$work/empty"
 cd "$work/empty"
 "$work/venv/bin/speakerlib" run recipe=demo exp=exp
