@@ -1,7 +1,8 @@
 """What the corpus preparations share.
 
 Each writes the data directories `train`, `enroll` and `test`, and `trials`. It may add `strangers`, who
-test open-set identification, `spk2fold`, which splits the speakers for calibration, and `corpus.json`.
+test open-set identification; `everything`, which the final models enrol; `spk2fold`, which splits the
+speakers for calibration; and `corpus.json`.
 """
 
 import os
@@ -46,6 +47,7 @@ class Request:
     paths: Mapping[str, Path]
     options: Mapping[str, Any] = field(default_factory=dict)
     has_ubm: bool = False
+    ours: Path | None = None  # The experiment's folder, which is no part of the corpus even if it lies there.
     destination: Path = Path()  # Where the output will lie once it is complete.
 
     def folder(self, key: str, recipe: str) -> Path:
@@ -54,7 +56,7 @@ class Request:
         return self.paths[key].absolute()
 
 
-def walk(root: Path) -> Iterator[Path]:
+def walk(root: Path, skipped: Path | None = None) -> Iterator[Path]:
     """The files below a folder, in order. Links are followed, but not round in circles; hidden names are skipped."""
 
     def visit(folder: Path, above: frozenset[str]) -> Iterator[Path]:
@@ -63,7 +65,7 @@ def walk(root: Path) -> Iterator[Path]:
                 if not entry.name.startswith((".", "__MACOSX")):
                     yield from visit(Path(entry), above | {real}) if entry.is_dir() else (Path(entry),)
 
-    return visit(root, frozenset())
+    return visit(root, frozenset([str(skipped)]))
 
 
 def audio_files(root: Path) -> list[Path]:

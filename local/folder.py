@@ -9,18 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from speakerlib.engine import Engine
 from speakerlib.errors import InputError, first_few, require
 from speakerlib.files import fingerprint
+from speakerlib.frontend.audio import decoded_blocks, naming, opened
 from speakerlib.kaldi.data_dir import Clip
-from speakerlib.local.corpus import AUDIO_SUFFIXES, Labelled, Request, audio_format, stamps, walk, write_corpus
+from speakerlib.local.corpus import AUDIO_SUFFIXES, Labelled, Request, stamps, walk, write_corpus
 from speakerlib.names import display_name, speaker_id
 
 log = logging.getLogger(__name__)
 
 PATHS = ("corpus", "background")
-_UNREADABLE_AUDIO = {".m4a", ".aac", ".wma", ".amr", ".mp4", ".webm", ".3gp", ".mka"}
+_AUDIO = AUDIO_SUFFIXES | {".m4a", ".aac", ".wma", ".amr", ".mp4", ".webm", ".3gp", ".mka"}
+_FEW_SPEAKERS = 10
 _ENOUGH_TESTS = 8  # Per speaker. Fewer recordings are cut into pieces.
 _PIECE_SECONDS = 4.0
+_PADDING_SECONDS = 0.2  # What a lossy codec may add.
 
 
 class _Recording(NamedTuple):
@@ -30,50 +34,70 @@ class _Recording(NamedTuple):
     seconds: float
 
 
+def _files(request: Request, key: str) -> list[Path]:
+    """Beside the speakers' folders lie logs and notes, which are none of our business."""
+    root = request.folder(key, "folder")
+    return [path for path in walk(root, request.ours) if path.parent != root or path.suffix.lower() in _AUDIO]
+
+
 def inputs(request: Request) -> Any:
-    request.folder("corpus", "folder")
-    return stamps(path for key in request.paths for path in walk(request.folder(key, "folder")))
+    return [stamps(_files(request, key)) for key in sorted({"corpus", *request.paths})]
+
+
+def _listen(path: Path) -> tuple[int, float, str] | InputError:
+    """The rate, the seconds and a digest of the samples; or why the file is of no use."""
+    clip, digest, count, audible = Clip("", str(path)), hashlib.sha256(), 0, False
+    try:
+        fits_a_line = clip.source.replace("\u00a0", " ").isprintable() and clip.source[-1] not in "| "
+        require(fits_a_line, f"{path!r}: its name cannot stand in a wav.scp")
+        with opened(clip) as sound, naming(clip):
+            for block in decoded_blocks(sound):
+                digest.update(block.data)
+                count, audible = count + len(block), audible or bool(block.any())
+            require(audible, "it is empty or silent")
+            return sound.samplerate, count / sound.samplerate, digest.hexdigest()
+    except InputError as error:
+        return error
 
 
 class _Scanner:
     """Finds recordings, and notes what it has to leave out."""
 
-    def __init__(self) -> None:
+    def __init__(self, request: Request) -> None:
         self.skipped: list[str] = []
-        self._owners: dict[bytes, tuple[str, Path]] = {}
+        self._request, self._seen = request, dict[str, tuple[str, Path]]()
 
-    def scan(self, root: Path, prefix: str = "") -> dict[str, list[_Recording]]:
-        """With a prefix, for background audio, a file outside any folder is a speaker of its own."""
-        speakers = defaultdict(list)
-        for path in walk(root):
-            parts = path.relative_to(root).parts
-            speaker = prefix + speaker_id(parts[0])
-            clip = Clip(f"{speaker}/{speaker_id('/'.join(parts[1:]) or parts[0])}", str(path))
-            try:
-                require(path.is_file(), f"{path} is a broken link or no plain file")
-                require(
-                    str(path).strip().replace("\u00a0", " ").isprintable() and str(path)[-1] not in "| ",
-                    f"{path!r} has an unusable name",
-                )
-                rate, seconds = audio_format(clip)
-                require(prefix or len(parts) > 1, f"{path} is not in a speaker's folder")
-            except InputError as error:
-                if path.suffix.lower() in AUDIO_SUFFIXES | _UNREADABLE_AUDIO:
-                    log.warning("skipping %s", error)
-                    self.skipped.append("/".join(parts))
+    def _skip(self, path: Path, reason: object) -> None:
+        log.warning("skipping %s", reason)
+        self.skipped.append(path.name)
+
+    def scan(self, key: str) -> dict[str, list[_Recording]]:
+        """In the background, a file outside any folder is a speaker of its own."""
+        root, speakers, lengths = self._request.folder(key, "folder"), defaultdict(list), dict[Path, float]()
+        # Of two copies, the first counts, so the lossless ones come first.
+        files = sorted(_files(self._request, key), key=lambda path: path.suffix.lower() not in (".wav", ".flac"))
+        for path, heard in zip(files, Engine().map(_listen, files, "reading"), strict=True):
+            first, *rest = path.relative_to(root).parts
+            if isinstance(heard, InputError):
+                if path.suffix.lower() in _AUDIO:
+                    self._skip(path, heard)
                 continue
-            if self._is_new(path, speaker, bool(prefix)):
-                speakers[speaker].append(_Recording(clip, str(path.parent), rate, seconds))
+            if key == "corpus" and not rest:
+                self._skip(path, f"{path}, which is in no speaker's folder")
+                continue
+            # A link, a copy or a conversion must not turn up as both enrolment and test.
+            speaker, (rate, seconds, digest) = speaker_id(first), heard
+            owner, original = self._seen.setdefault(digest, (speaker, path))
+            converted = abs(lengths.get(path.with_suffix(""), -1) - seconds) < _PADDING_SECONDS
+            if original == path and not converted:
+                lengths[path.with_suffix("")] = seconds
+                name = speaker_id("/".join([key] * (key != "corpus") + rest))
+                speakers[speaker].append(
+                    _Recording(Clip(f"{speaker}/{name}", str(path)), str(path.parent), rate, seconds)
+                )
+            elif owner != speaker and key == "corpus":
+                self._skip(path, f"{path}, which is the same recording as {original}")
         return speakers
-
-    def _is_new(self, path: Path, speaker: str, background: bool) -> bool:
-        """A link or a copy must not turn up as both enrolment and test."""
-        with path.open("rb") as stream:
-            owner, first = self._owners.setdefault(hashlib.file_digest(stream, "sha256").digest(), (speaker, path))
-        if owner != speaker and not background:
-            log.warning("skipping %s, which is the same recording as %s", path, first)
-            self.skipped.append(str(path.name))
-        return first == path
 
 
 def _pieces(recording: _Recording, most: int, shortest: float) -> list[Clip]:
@@ -109,8 +133,8 @@ def _split(recordings: list[_Recording]) -> tuple[list[Clip], list[Clip]]:
 
 
 def prepare(request: Request, out: Path) -> None:
-    root, scanner = request.folder("corpus", "folder"), _Scanner()
-    speakers = scanner.scan(root)
+    root, scanner = request.folder("corpus", "folder"), _Scanner(request)
+    speakers = scanner.scan("corpus")
     require(
         len(speakers) >= 2,
         f"{root} needs a folder of readable recordings for each of at least two speakers; found {len(speakers)}",
@@ -119,11 +143,10 @@ def prepare(request: Request, out: Path) -> None:
     for speaker, recordings in speakers.items():
         for name, clips in zip(("enroll", "test"), _split(recordings), strict=True):
             sets[name] += [(clip, speaker) for clip in clips]
+    sets["everything"] = [(r.clip, speaker) for speaker, recordings in speakers.items() for r in recordings]
     require(sets["test"], f"{root} has too little audio to test on; give some speaker two recordings")
     notes = ["The final model directory enrols every recording, the tests too; the figures are from before that."]
-    background = (
-        scanner.scan(request.folder("background", "folder"), "background/") if "background" in request.paths else {}
-    )
+    background = scanner.scan("background") if "background" in request.paths else {}
     require(
         background or "background" not in request.paths,
         f"{request.paths.get('background')} holds no new, readable audio",
@@ -133,6 +156,8 @@ def prepare(request: Request, out: Path) -> None:
     ]
     if not (background or request.has_ubm):
         notes.insert(0, "The UBM was trained on this corpus's enrolment audio. The test audio stayed out of it.")
+        if len(speakers) < _FEW_SPEAKERS:
+            notes.append("With so few speakers, strangers are hard to tell; background=DIR adds other people's audio.")
     if single := [display_name(speaker) for speaker, recordings in speakers.items() if len(recordings) == 1]:
         notes.append(
             f"{len(single)} speakers have one recording ({first_few(single)}). Tests cut from it flatter the results."
@@ -144,4 +169,4 @@ def prepare(request: Request, out: Path) -> None:
     }
     if len(rates) > 1 and min(rates) < 16000:
         notes.append(f"All audio is used at {min(rates)} Hz, the rate of {Path(rates[min(rates)]).name}.")
-    write_corpus(out, sets, {}, sample_rate=min(rates), notes=notes, enrol_tests=True)
+    write_corpus(out, sets, {}, sample_rate=min(rates), notes=notes)

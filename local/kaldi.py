@@ -12,8 +12,9 @@ from speakerlib.frontend.settings import RECORD
 from speakerlib.kaldi.data_dir import Clip, read_clips, read_optional, read_speakers, write_speakers
 from speakerlib.kaldi.lists import read_table, write_table
 from speakerlib.kaldi.script import read_script
+from speakerlib.kaldi.sources import files_behind
 from speakerlib.kaldi.trials import read_trials, write_trials
-from speakerlib.local.corpus import INFO, Request, lowest_sample_rate
+from speakerlib.local.corpus import INFO, Request, lowest_sample_rate, stamps
 
 PATHS = ("train_data", "enroll_data", "test_data", "trials")
 _COPIED = ("wav.scp", "segments", "feats.scp", "vad.scp", "utt2dur", NO_SPEECH)
@@ -31,9 +32,10 @@ def inputs(request: Request) -> Any:
         folder / name for folder in _folders(request).values() for name in (*_COPIED, RECORD, "utt2spk", "spk2gender")
     ]
     require(request.paths["trials"].is_file(), f"trials={request.paths['trials']} is not a file")
-    return os.getcwd(), [
-        digest(path.read_bytes()) if path.is_file() else None for path in (*lists, request.paths["trials"])
-    ]
+    scripts = [path for path in lists if path.name == "wav.scp" and path.is_file()]
+    audio = {file for path in scripts for _, source in read_table(path).values() for file in files_behind(source)}
+    contents = [digest(path.read_bytes()) if path.is_file() else None for path in (*lists, request.paths["trials"])]
+    return os.getcwd(), contents, stamps(sorted(audio))  # The audio decides the sample rate.
 
 
 def _copy(source: Path, target: Path) -> list[Clip]:

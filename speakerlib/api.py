@@ -120,6 +120,9 @@ class Recognizer:
             )
             self._front_end = build(FrontEnd, record or {}, f"{self._folder / MANIFEST}: front_end.")
         if not isinstance(audio, np.ndarray):
+            require(
+                isinstance(audio, str | os.PathLike), f"audio is a path or a numpy array, not a {type(audio).__name__}"
+            )
             path = os.fspath(audio)
             require(os.path.isfile(path) and not path.endswith("|"), f"{path} is not an audio file")
             return from_audio(self._front_end, self._channel, [Clip("", path)])[0].frames
@@ -196,7 +199,7 @@ class Recognizer:
 
     def remove(self, *speakers: str) -> None:
         """Deletes their data from the model directory, converted tables included."""
-        known = self._current().everyone | self._models.manifest["cohort"].keys()
+        known = {*self._current().everyone, *self._models.owners, *self._models.manifest["cohort"]}
         remove_speakers(self._folder, [speaker_id(speaker, known) for speaker in speakers])
 
 

@@ -94,7 +94,7 @@ def enroll(
         require_same_front_end(features.front_end, features.folder, trained_on, name)
     with models.creating(out, ubm, (trained_on or {}) | (data.front_end or {}) or None) as change:
         for model, packed, recordings in _model_statistics(ubm, name, data, groups, engine):
-            change.set_speaker(model, packed, recordings)
+            change.set_speaker(model, packed, recordings, data.speakers[groups[model][0]])
         silent = change.manifest["no_speech"] = sorted(groups.keys() - change.manifest["speakers"].keys())
         if silent:
             log.warning(
@@ -117,23 +117,28 @@ def add_recordings(folder: Path, recordings: Mapping[str, Sequence[np.ndarray]])
     added = 0
     with models.changing(folder) as (before, change):
         for speaker, matrices in recordings.items():
-            known = before.manifest["speakers"].get(speaker, {}).get("recordings", [])
+            record = before.manifest["speakers"].get(speaker, {})
+            known = record.get("recordings", [])
             frames = join(
                 matrices, [f"a recording of {speaker}"] * len(matrices), before.ubm.dim, f"the UBM in {folder}"
             )
             new = {name: part for part in frames.split() if len(part) and (name := digest(part.tobytes())) not in known}
             if new:
-                earlier = before.matrices("speakers", speaker) if known else []
+                earlier = before.matrices("speakers", speaker) if record else []
                 total = np.sum([*earlier, *(packed_statistics(before.ubm, part) for part in new.values())], axis=0)
-                change.set_speaker(speaker, total, [*known, *new])
+                change.set_speaker(speaker, total, [*known, *new], record.get("owner"))
                 added += len(new)
     return added
 
 
 def remove_speakers(folder: Path, speakers: Sequence[str]) -> None:
-    """Deletes their statistics, their cohort features and all converted tables."""
+    """Deletes their models, those of their single utterances, their cohort features and all converted tables."""
     with models.changing(folder) as (before, change):
-        unknown = [name for name in speakers if name not in before.everyone and name not in before.manifest["cohort"]]
+        present = {*before.everyone, *before.owners, *before.manifest["cohort"]}
+        unknown = [name for name in speakers if name not in present]
         require(not unknown, f"{first_few(unknown)}: not enrolled in {folder}; speakerlib speakers lists who is")
-        for speaker in speakers:
-            change.remove(speaker)
+        for name in [
+            *speakers,
+            *(model for model, owner in zip(before.speakers, before.owners, strict=True) if owner in speakers),
+        ]:
+            change.remove(name)

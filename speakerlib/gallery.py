@@ -132,7 +132,7 @@ class Gallery:
     def _prepare_normalisation(self, shared: Arrays, uses_cohort_models: bool) -> None:
         system, models = self.system, self.models
         self._cohort = Cohort(models.cohort_owners, system.norm_top if system.norm == "as" else None)
-        self._cohort.others(self.speakers)
+        self._cohort.others(models.owners)
         self._final, arrays = self.scorer.final(self.arrays)
         depends_on = models.revision("cohort"), identity(self._final), system.norm_top
         if uses_cohort_models:
@@ -143,7 +143,7 @@ class Gallery:
             )
             owners = [self._cohort.owners[i] for i in chosen]
             self._cohort_models = Cohort(owners, self._cohort.top)
-            self._others = self._cohort_models.others(self.speakers)
+            self._others = self._cohort_models.others(models.owners)
             convert = partial(_convert_utterances, self._final, self.ubm)
             own = self._converted(
                 "cohort", (depends_on, len(owners)), convert, lambda: [self._cohort_features[i] for i in chosen], owners
@@ -164,7 +164,7 @@ class Gallery:
             return self._tables.get(label, (depends_on, settings), compute)["moments"]
 
         if system.norm != "t":
-            self._impostors = impostor_moments("znorm", "speakers", arrays, self.speakers)
+            self._impostors = impostor_moments("znorm", "speakers", arrays, models.owners)
         if system.norm == "zt":
             self._cohort_impostors = impostor_moments("ztnorm", "cohort", self._cohort_arrays, owners)
 

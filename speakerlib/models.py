@@ -73,6 +73,11 @@ class Models:
         )
         return Statistics.unpack(packed)
 
+    @cached_property
+    def owners(self) -> list[str]:
+        """The person behind each of `speakers`."""
+        return [self.manifest["speakers"][name].get("owner", name) for name in self.speakers]
+
     @property
     def cohort_owners(self) -> list[str]:
         """The speaker of each of `cohort_features`."""
@@ -132,22 +137,20 @@ class Change:
         (folder / f"{name}.ark").write_bytes(stream.getbuffer())
         return name
 
-    def set_speaker(self, speaker: str, packed: np.ndarray, recordings: list[str]) -> None:
-        """`recordings` are digests of the features, by which one that is added again is recognised."""
+    def set_speaker(self, speaker: str, packed: np.ndarray, recordings: list[str], owner: str | None = None) -> None:
+        """`recordings` are digests of the features, by which one that is added again is recognised.
+
+        `owner` is the speaker of a model that is named after one utterance.
+        """
         archive, frames = self._store("speakers", {speaker: packed}), round(float(packed[:, -1].sum(dtype=np.float64)))
         self.manifest["speakers"][speaker] = {"archive": archive, "frames": frames, "recordings": recordings}
+        if owner not in (None, speaker):
+            self.manifest["speakers"][speaker]["owner"] = owner
         if speaker in self.manifest["no_speech"]:
             self.manifest["no_speech"].remove(speaker)
 
     def set_cohort_speaker(self, speaker: str, utterances: Mapping[str, np.ndarray]) -> None:
         self.manifest["cohort"][speaker] = {"archive": self._store("cohort", utterances), "utterances": len(utterances)}
-
-    def copy(self, source: Models) -> None:
-        """Takes over all of another directory that has the same UBM."""
-        self.manifest = deepcopy(source.manifest) | {"ubm": self.manifest["ubm"]}
-        for name in _ARCHIVE_FOLDERS.values():
-            if (source.folder / name).exists():
-                shutil.copytree(source.folder / name, self._staging / name)
 
     def remove(self, speaker: str) -> None:
         for part in _ARCHIVE_FOLDERS:

@@ -16,6 +16,7 @@ def _needs_escape(character: str) -> bool:
 
 def speaker_id(name: str, enrolled: Container[str] = ()) -> str:
     """Percent-escapes spaces. Accents stay, composed, since macOS and keyboards spell them differently."""
+    require(isinstance(name, str), f"a speaker's name is text, not {name!r}")
     if name in enrolled:
         return name
     require(name.strip(), "a speaker's name cannot be empty")

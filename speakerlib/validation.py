@@ -11,7 +11,7 @@ import numpy as np
 from speakerlib.dataset import require_finite
 from speakerlib.engine import Engine, batched
 from speakerlib.errors import InputError, require
-from speakerlib.frontend.audio import clip_span, opened
+from speakerlib.frontend.audio import clip_span, decoded_blocks, naming, opened
 from speakerlib.kaldi.data_dir import Clip, read_clips, require_folder
 from speakerlib.kaldi.lists import read_lines, read_pairs, read_table
 from speakerlib.kaldi.script import Entry, read_script
@@ -35,20 +35,20 @@ Tables = Mapping[str, dict[str, tuple[int, str]]]
 def _check_recordings(recordings: list[tuple[str, list[Clip]]]) -> list[str]:
     problems = []
     for where, clips in recordings:
+        whole = clips[0]._replace(where=where)
         try:
-            sound = opened(clips[0]._replace(where=where))
+            with opened(whole) as sound:
+                for clip in clips:
+                    try:
+                        clip_span(sound, clip)
+                    except InputError as error:
+                        problems.append(f"{clip.where}: {error}")
+                with naming(whole):
+                    require(
+                        all(np.isfinite(block).all() for block in decoded_blocks(sound)), "it holds NaN or infinity"
+                    )
         except (InputError, OSError) as error:
             problems.append(str(error))
-            continue
-        with sound:
-            for clip in clips:
-                try:
-                    clip_span(sound, clip)
-                    require(
-                        (clip.channel or 0) < sound.channels, f"there is no channel {clip.channel} in the recording"
-                    )
-                except InputError as error:
-                    problems.append(f"{clip.where}: {error}")
     return problems
 
 

@@ -85,10 +85,13 @@ def _kaldi_overrides(step: str, plain: dict[str, list[str]], chosen: dict[str, s
     ubm = Path(plain["ubm"][0]) if "ubm" in plain and (folders or step == "features" or "recipe" in chosen) else None
     implied = confs or ubm or (folders and all((folder / "feats.scp").exists() for folder in folders))
     overrides = ["features=kaldi_sid"] if implied and "features" not in chosen else []
+    unknown = [kind for kind, path in confs.items() if str(path) == "none"]
     if folders and (overrides or chosen.get("features") == "kaldi_sid"):
         for kind in ("mfcc", "vad"):  # Where Kaldi's own scripts look.
             if kind not in confs and (path := Path(f"conf/{kind}.conf")).is_file():
                 confs[kind], plain[f"{kind}_conf"] = path, [str(path)]
+    for kind in unknown:
+        del confs[kind], plain[f"{kind}_conf"]
     if ubm and ubm.with_name("delta_opts").is_file():
         confs["delta"] = ubm.with_name("delta_opts")
     for kind, path in confs.items():

@@ -35,5 +35,5 @@ def main(job: Job) -> None:
     if job.in_recipe:
         stage(Experiment(job))
         return
-    calibrated = None if job.chooses_system else Calibrated.of(Models(job.path("models")))
+    calibrated = None if job.system_keys else Calibrated.of(Models(job.path("models")))
     _report(Gallery.open(job.path("models"), calibrated.system if calibrated else job.system(), job.engine, store=True))

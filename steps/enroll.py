@@ -10,25 +10,26 @@ With recipe=NAME exp=DIR, it is stage 3 of the recipe.
 """
 
 from functools import partial
+from pathlib import Path
 
 from speakerlib.dataset import Dataset
 from speakerlib.enrolment import enroll, model_utterances
+from speakerlib.gmm.em import Em
 from speakerlib.kaldi.trials import read_trials
 from speakerlib.steps.experiment import Experiment
 from speakerlib.steps.job import Job
 
 
-def stage(experiment: Experiment) -> None:
-    job, data = experiment.job, Dataset(experiment.features("enroll").require())
+def enroll_set(experiment: Experiment, name: str, em: Em, out: Path) -> None:
+    job, data = experiment.job, Dataset(experiment.features(name).require())
     cohort = Dataset(experiment.features("train").require()) if "train" in experiment.sets else None
-    options = {
-        "engine": job.engine,
-        "groups": experiment.groups,
-        "cohort": cohort,
-        "cohort_size": job.config["cohort_size"],
-    }
+    groups = experiment.groups if name == "enroll" else None
+    enroll(data, experiment.ubm_file(em), out, job.engine, groups, cohort, job.config["cohort_size"])
+
+
+def stage(experiment: Experiment) -> None:
     for em in experiment.ems:
-        experiment.models(em).make(partial(enroll, data, experiment.ubm_file(em), **options))
+        experiment.models(em).make(partial(enroll_set, experiment, "enroll", em))
 
 
 def main(job: Job) -> None:

@@ -30,7 +30,7 @@ from speakerlib.system import System
 
 log = logging.getLogger(__name__)
 
-SETS = ("train", "enroll", "test", "strangers")
+SETS = ("train", "enroll", "test", "strangers", "everything")
 _CORPORA = ("demo", "librispeech", "folder", "kaldi", "voxceleb")
 _STAGES = {"data": 0, "features": 1, "ubm": 2, "models": 3, "scores": 5}
 _DONE = ".done"
@@ -85,9 +85,9 @@ def corpus_module(job: Job) -> tuple[Any, Request]:
     module = import_module(f"speakerlib.local.{name}")
     for key in job.plain.keys() - {"exp", "out", "ubm", "mfcc_conf", "vad_conf", "suite"}:
         require(key in module.PATHS, f"the {name} recipe takes no {key}=")
-    return module, Request(
-        {key: job.path(key) for key in module.PATHS if key in job.plain}, options, "ubm" in job.plain
-    )
+    paths = {key: job.path(key) for key in module.PATHS if key in job.plain}
+    output = job.optional("out") or experiment_root(job.optional("exp"), job.chosen["recipe"])
+    return module, Request(paths, options, "ubm" in job.plain, output.resolve())
 
 
 @cache
@@ -122,13 +122,13 @@ class Experiment:
         key = fingerprint(_version(), self.root, *depends_on)
         return Product(kind, self.root / "cache" / f"{kind}-{key}", key)
 
-    def link(self, name: str, product: Product) -> None:
+    def link(self, name: str, product: Product | None) -> None:
         """A stable name for what the latest run used."""
         path = self.output / name
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.is_symlink() and "cache" in path.readlink().parts:
             path.unlink()
-        if not (path.exists() or path.is_symlink()):
+        if product and not (path.exists() or path.is_symlink()):
             path.symlink_to(product.folder)
 
     @cached_property

@@ -18,7 +18,8 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from speakerlib.frontend.extract import make_features
+from speakerlib.errors import require
+from speakerlib.frontend.extract import make_features, uses_raw_features
 from speakerlib.steps.experiment import Experiment
 from speakerlib.steps.job import Job
 
@@ -37,6 +38,11 @@ def _fill(experiment: Experiment, data: Path, out: Path) -> None:
 def stage(experiment: Experiment) -> None:
     for key in sorted(experiment.job.plain.keys() & {"mfcc_conf", "vad_conf"}):
         log.info("options from %s", experiment.job.path(key))
+    raw = {uses_raw_features(experiment.data.require() / name, experiment.front_end) for name in experiment.sets}
+    require(
+        len(raw) == 1 or experiment.job.describes_mfcc,
+        "some data directories have Kaldi's features and some only audio; give the mfcc_conf= that made the features",
+    )
     for name in experiment.sets:
         experiment.features(name).make(partial(_fill, experiment, experiment.data.require() / name))
         experiment.link(f"features/{name}", experiment.features(name))

@@ -2,7 +2,7 @@
 speakerlib identify models=DIR audio=FILE [FILE ...]
 
 With data=, writes "utterance model score" for the best speakers of each utterance, best first. Where
-utt2spk gives the truth, it prints the accuracy and the N-best curve, and saves them as FILE.json.
+utt2spk gives the truth, it prints the accuracy and the N-best curve, and saves them as FILE.metrics.json.
 
 With audio files, prints who is speaking and how probable that is, by the directory's calibration.
 The first line for a file is the decision, and may be unknown.
@@ -15,6 +15,7 @@ The first line for a file is the decision, and may be unknown.
 """
 
 import logging
+import sys
 from pathlib import Path
 
 from speakerlib.dataset import Dataset
@@ -40,16 +41,20 @@ def _identify_files(job: Job) -> None:
         if matches[0].accepted is False:
             stranger = None if matches[0].p_unknown is None else f"{matches[0].p_unknown:.4f}"
             rows.append([str(path), UNKNOWN, stranger or "-", "-", "-"])
-        rows += [[str(path), match.candidate, *figures(match)] for match in matches if match.candidate]
+        for match in matches:
+            if match.candidate:  # Quotes tell a person named unknown from the answer.
+                rows.append(
+                    [str(path), f'"{UNKNOWN}"' if match.candidate == UNKNOWN else match.candidate, *figures(match)]
+                )
     print_rows(job, rows)
 
 
 def _print_metrics(metrics: dict[str, object], out: Path) -> None:
     for name, value in metrics.items():
         line = f"{name}: {' '.join(map(str, value)) if isinstance(value, list) else value}"
-        print(line) if out.is_file() else log.info(line)
+        print(line, file=sys.stdout if out.is_file() else sys.stderr)
     if out.is_file():
-        write_json(out.with_name(out.name + ".json"), metrics)
+        write_json(out.with_name(out.name + ".metrics.json"), metrics)
 
 
 def main(job: Job) -> None:
@@ -72,4 +77,4 @@ def main(job: Job) -> None:
     if metrics:
         _print_metrics(metrics, out)
     elif out.is_file():
-        out.with_name(out.name + ".json").unlink(missing_ok=True)
+        out.with_name(out.name + ".metrics.json").unlink(missing_ok=True)

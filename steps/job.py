@@ -1,5 +1,6 @@
 """What a step is asked to do, as the library's own option types."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -14,6 +15,7 @@ from speakerlib.gmm.em import Em
 from speakerlib.options import build, checked
 from speakerlib.system import System
 
+_DATA_FILE = re.compile(r".*\.(ark|scp|dubm)|(utt|spk)2.*|segments|text|manifest.json|front_end.json")
 _TYPES: dict[str, Any] = {
     "nj": int | None,
     "channel": int | Literal["mix"] | None,
@@ -73,16 +75,10 @@ class Job:
     def out_file(self) -> Path:
         """out=, which must not be something that the step reads."""
         out = self.path("out")
-        for key in self.plain.keys() - {"out", "speaker"}:
+        for key in self.plain.keys() - {"out", "speaker"} if out.is_file() else ():
             for path in self.paths(key):
-                kept = [
-                    path,
-                    *(
-                        path / name
-                        for name in ("feats.scp", "wav.scp", "utt2spk", "spk2utt", "manifest.json", "final.dubm")
-                    ),
-                ]
-                clash = out.is_file() and any(other.exists() and other.samefile(out) for other in kept)
+                inside = path.is_dir() and out.resolve().is_relative_to(path.resolve())
+                clash = (inside and _DATA_FILE.fullmatch(out.name)) or (path.exists() and path.samefile(out))
                 require(not clash, f"out={out} would overwrite the input {key}={path}; choose another file")
         return out
 
@@ -113,8 +109,9 @@ class Job:
         return build(System, values | {"norm": values["norm"] or "none"})
 
     @property
-    def chooses_system(self) -> bool:
-        return any(key.split("@")[0].split(".")[0] in vars(System()) for key in self.chosen)
+    def system_keys(self) -> set[str]:
+        """The parts of the system that the user has chosen."""
+        return {key.split("@")[0].split(".")[0] for key in self.chosen} & vars(System()).keys()
 
     def costs(self, default_prior: float = Costs.p_target) -> Costs:
         prior = self.config["p_target"]

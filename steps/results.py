@@ -11,7 +11,6 @@ import numpy as np
 from speakerlib import models
 from speakerlib.dataset import Dataset
 from speakerlib.decisions import Calibrated
-from speakerlib.enrolment import add_recordings
 from speakerlib.errors import require
 from speakerlib.evaluation.calibration import Calibration, can_calibrate, fit_calibration
 from speakerlib.evaluation.detection import Tradeoff
@@ -21,8 +20,10 @@ from speakerlib.evaluation.summary import results_table
 from speakerlib.evaluation.verification import TestFacts, held_out_ratios, verification_metrics
 from speakerlib.files import fingerprint, read_json, write_json
 from speakerlib.gallery import Gallery
-from speakerlib.kaldi.data_dir import by_speaker, read_optional
+from speakerlib.kaldi.data_dir import read_optional
 from speakerlib.kaldi.trials import Trials, read_scores, read_trials, scores_of, write_scores
+from speakerlib.scorers.registry import create_scorer
+from speakerlib.steps.enroll import enroll_set
 from speakerlib.steps.experiment import Experiment, Row
 from speakerlib.strangers import MANY_SPEAKERS, stranger_scores
 
@@ -77,20 +78,13 @@ def _is_ours(folder: Path) -> bool:
 
 
 def _publish_models(experiment: Experiment, row: Row, trials: Trials) -> Path:
-    """Copies the first system's models out of the cache, where users may change them."""
-    folder, key, number = experiment.output / "models", experiment.scores(row).key, 1
+    """The first system's models, apart from the cache, since users may change them."""
+    folder, number = experiment.output / "models", 1
+    key = fingerprint(experiment.scores(row).key, [experiment.features(name).key for name in experiment.sets])
     while not ((folder / _AS_MADE).exists() and read_json(folder / _AS_MADE)["key"] == key):
         if _is_ours(folder):
             write_json(folder / _AS_MADE, {"key": None, "manifest": None})
-            with (
-                models.reading(experiment.models(row.em).require()) as source,
-                models.creating(folder, source.ubm, None) as change,
-            ):
-                change.copy(source)
-            if experiment.info.get("enrol_tests"):
-                data = Dataset(experiment.features("test").require())
-                for speaker, keys in by_speaker({key: data.speakers[key] for key in data.entries}).items():
-                    add_recordings(folder, {speaker: [data.entries[key].read() for key in keys]})
+            enroll_set(experiment, "everything" if "everything" in experiment.sets else "enroll", row.em, folder)
             if calibration := _calibration(experiment, row, trials):
                 Calibrated(row.system, calibration).save(folder)
             Gallery.open(folder, row.system, experiment.job.engine, store=True)
@@ -111,6 +105,8 @@ def conclude(experiment: Experiment) -> None:
     notes, sections = list(experiment.info.get("notes", [])), []
     if "eer_percent" not in results[0]:
         notes.append("The trials lack target or nontarget labels, so there are scores but no error rates.")
+    if results[0].get("rejected_trials") and not create_scorer(experiment.rows[0].system.scorer).shortlist():
+        notes.append(f"{results[0]['rejected_trials']} trials were rejected because a side held no speech.")
     if study := job.config["study"]:
         require(str(study).isidentifier(), f"study={study} must name a recipe")
         sections = import_module(f"speakerlib.recipes.{study}.study").sections(experiment, results)

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 def stage(experiment: Experiment) -> None:
     if "ubm" in experiment.job.plain:
         log.info("using the UBM %s", experiment.job.path("ubm"))
+        experiment.link("ubm", None)
         return
     data = Dataset(experiment.features("train").require())
     for em in experiment.ems:

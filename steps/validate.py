@@ -1,7 +1,7 @@
 """speakerlib validate data=DIR
 
 Lists everything that is wrong with a data directory, each with its file and line, and fails if anything
-is. It opens every recording and reads every matrix, so it runs the commands in the scp files.
+is. It decodes every recording and reads every matrix, so it runs the commands in the scp files.
 
   nj=N   jobs; by default every core
 """

@@ -15,9 +15,10 @@ import logging
 from pathlib import Path
 
 from speakerlib.api import Match, Recognizer
-from speakerlib.decisions import DECISION_PRIOR
+from speakerlib.decisions import DECISION_PRIOR, Calibrated
 from speakerlib.errors import require
 from speakerlib.files import write_text
+from speakerlib.models import Models
 from speakerlib.steps.job import Job
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,13 @@ log = logging.getLogger(__name__)
 
 def recognizer(job: Job) -> Recognizer:
     costs, threshold = job.costs(DECISION_PRIOR), job.config["threshold"]
-    system = job.system() if job.chooses_system else None
+    calibrated = Calibrated.of(Models(job.path("models"))) if job.system_keys else None
+    kept = (
+        {key: value for key, value in vars(calibrated.system).items() if key not in job.system_keys}
+        if calibrated
+        else {}
+    )
+    system = job.system(**kept) if job.system_keys else None
     speakers = Recognizer(
         job.path("models"), **vars(costs), threshold=threshold, channel=job.config["channel"], system=system
     )

@@ -59,11 +59,11 @@ def test_unlabelled_trials_and_utterances_as_models(world, cli):
 def test_an_sre_test_set_has_no_truth(world, cli):
     assert "accuracy_percent: " in cli("identify models=models data=test out=answers").out
     right = np.array([key[:3] == model for key, model in read_scores("answers")]).reshape(-1, 5)
-    curve = json.loads(Path("answers.json").read_text())["n_best_percent"]
+    curve = json.loads(Path("answers.metrics.json").read_text())["n_best_percent"]
     assert curve == pytest.approx(100 * right.cumsum(axis=1).mean(axis=0), abs=1e-3)
     write("test/utt2spk", "".join(f"{key} {key}\n" for key in world.tests))
     assert not cli("identify models=models data=test out=answers threshold=0").out
-    assert not Path("answers.json").exists()
+    assert not Path("answers.metrics.json").exists()
 
 
 def spoil(world, frames):
@@ -114,6 +114,8 @@ def test_bad_input_is_one_clear_line_and_keeps_earlier_scores(world, cli, damage
         ("features=nope", ["features/nope"]),
         ("ubm=final.dubm", ["takes no ubm="]),
         ("out=trials", ["overwrite"]),
+        ("out=test/feats.ark", ["overwrite"]),
+        ("out=models/manifest.json", ["overwrite"]),
         ("out=test", ["is a folder"]),
         ("models=test", ["not a model directory"]),
         ("--verbose", ["--verbose"]),

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import reference
-from helpers import SCORE, read_scores, score_matrix, write
+from helpers import SCORE, read_scores, score_matrix, write, write_features
 from speakerlib.evaluation.calibration import cross_calibrate, fit_calibration
 from speakerlib.evaluation.detection import Costs, Tradeoff, actual_dcf, cllr, eer_interval
 from speakerlib.evaluation.summary import Table
@@ -179,3 +179,15 @@ def test_every_scorer_normalises_and_the_cascade_keeps_its_rejections(world, sco
 def test_normalisation_needs_a_cohort(world, cli):
     cli("enroll data=enroll ubm=final.dubm out=models")
     cli(SCORE, "norm=z", fails="cohort=")
+
+
+def test_no_model_is_normalised_with_its_own_speaker(world, cli):
+    write_features("enroll", {"s00-e0": world.enrolment["s00-e0"]})
+    write_features("mixed", world.cohort | {"s00-e1": world.enrolment["s00-e1"]})
+    write("trials", "s00 s00-t0\ns00-e0 s00-t0\n")
+    scores = []
+    for cohort in ("cohort", "mixed"):
+        cli(f"enroll data=enroll ubm=final.dubm out=models trials=trials cohort={cohort}")
+        cli(SCORE, "norm=s")
+        scores += read_scores().values()
+    assert scores == pytest.approx([scores[0]] * 4, abs=1e-5)

@@ -123,18 +123,19 @@ def test_kaldi_recipe_from_audio_through_a_launcher(egs):
     assert "failed; see" in run_sh(*egs, "--cmd", "utils/run.pl", check=False).stderr
 
 
-def test_kaldi_recipe_sees_changed_audio_and_trials(egs, cli):
+def test_kaldi_recipe_sees_changed_audio_and_trials(egs, cli, monkeypatch):
+    monkeypatch.setenv("NAME", "mine")
     shutil.copy(read_clips(Path("data/test"))["voice0000-test00"].source, "mine.wav")
     write(
         "data/test/wav.scp",
-        re.sub(r"(?m)^(voice0000-test00) .*", r"\1 cat 'mine.wav' |", Path("data/test/wav.scp").read_text()),
+        re.sub(r"(?m)^(voice0000-test00) .*", r"\1 cat $NAME.wav |", Path("data/test/wav.scp").read_text()),
     )
     write("data/trials", "voice0000 voice0000-test00\n")
     command = ["run", *egs, "train_data=data/train", "exp=exp"]
     assert "no error rates" in cli(*command).out
     before = read_scores("exp/results/gmm/scores")
     shutil.copy(read_clips(Path("data/test"))["voice0001-test00"].source, "mine.wav")
-    cli("score", *command[1:], fails="--stage 1")
+    cli("score", *command[1:], fails="--stage 0")
     assert cli(*command).err.count("starting from") == 1
     assert read_scores("exp/results/gmm/scores") != before
     write("data/trials", "voice0000 nobody\n")
@@ -201,10 +202,16 @@ def test_folder_recipe_on_an_untidy_folder(demo, cli):
     os.symlink("..", "people/100%/loop")
     soundfile.write("people/Bo <b>/half.FLAC", soundfile.read(audio / "voice0001-test19.wav", 4000)[0], 8000)
     soundfile.write("people/Bo <b>/silent.wav", np.zeros(48000), 48000)
+    soundfile.write("people/100%/again.flac", *soundfile.read(audio / "voice0002-test01.wav", dtype="int16"))
+    soundfile.write("people/100%/take voice0002-test02.mp3", *soundfile.read(audio / "voice0002-test02.wav"))
+    write("people/100%/half copied.flac", Path("people/100%/again.flac").read_bytes()[:9000])
     for stray in ("notes.txt", "Ana María/photo.jpg", "Ana María/._take.wav", "Ana María/memo.m4a", "empty/.DS_Store"):
         write(f"people/{stray}", "no audio")
     before = snapshot("people/Ana María")
+    os.symlink("people/exp", "exp")  # The experiment lies inside the corpus.
     printed = cli("run recipe=folder corpus=people exp=exp").out
+    assert "up to date" in cli("features recipe=folder corpus=people exp=exp").err
+    assert "added 0 of 10" in cli("add models=exp/models", "speaker=李 雷", "people/李 雷").out
     assert "test audio stayed out" in printed
     assert "test audio stayed out" in Path("exp/report.html").read_text()
     assert "memo.m4a" in printed
@@ -213,7 +220,7 @@ def test_folder_recipe_on_an_untidy_folder(demo, cli):
         for name in ("train", "test")
     )
     assert not train & test
-    assert len(train | test) == 42
+    assert len(train | test) == 41
     assert snapshot("people/Ana María") == before
     recognizer = Recognizer("exp/models")
     assert sorted(recognizer.speakers) == sorted(names)
@@ -227,7 +234,26 @@ def test_folder_recipe_with_one_recording_each_and_a_background(demo, cli):
         write(f"people/p{number}/only.wav", (demo / f"data/audio/voice000{number}-enroll00.wav").read_bytes())
     for path in (demo / "data/audio").glob("background*"):
         write(f"others/{path.name}", path.read_bytes())
+    write("others/p1/more.wav", (demo / "data/audio/voice0001-enroll01.wav").read_bytes())
     assert "flatter" in cli("run recipe=folder corpus=people background=others exp=exp").out
     assert metrics("exp/results/gmm")["system"]["norm"] == "zt"
-    assert all(key.startswith("background/") for key in read_features("exp/features/train"))
+    assert all("background" in key for key in read_features("exp/features/train"))
+    top_c = cli("verify models=exp/models speaker=p0 people/p0/only.wav top_c=5").out
+    assert top_c == cli("verify models=exp/models speaker=p0 people/p0/only.wav").out
+    cli("remove models=exp/models speaker=p1")
+    assert not any(b"more.wav" in data for data in snapshot("exp/models").values())
     cli("run recipe=folder corpus=people/p0 exp=exp", fails="at least two speakers")
+
+
+def test_raw_features_and_audio_mix_only_with_known_options(egs, cli, kaldi):
+    write("conf/mfcc.conf", "--sample-frequency=8000\n--htk-compat=true\n")
+    kaldi("""for set in train enroll test; do
+        compute-mfcc-feats --sample-frequency=8000 scp:data/$set/wav.scp ark,scp:$set.ark,data/$set/feats.scp
+        compute-vad scp:data/$set/feats.scp ark,scp:$set.vad,data/$set/vad.scp
+    done""")
+    command = ["run", *egs, "train_data=data/train", "exp=exp", "em.num_gauss=4"]
+    cli(*command, fails=["--htk-compat", "mfcc_conf=none"])
+    cli(*command, "mfcc_conf=none")
+    cli("identify models=exp/models", read_clips(Path("data/test"))["voice0000-test00"].source, fails="unknown")
+    kaldi("rm data/test/{feats,vad}.scp")
+    cli(*command, "mfcc_conf=none", fails="some only audio")

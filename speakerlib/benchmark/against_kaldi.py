@@ -42,7 +42,7 @@ def _workload(
             quality = 100 * Tradeoff.of(scores, trials.labels()).eer()
         else:
             step("identify", *f"scorer={system}".split(), models=models, data=data, out=bench.out)
-            quality = read_json(bench.out.with_suffix(".json"))["accuracy_percent"]
+            quality = read_json(bench.out.with_suffix(".metrics.json"))["accuracy_percent"]
         speed = [f"{1e6 * result.work / frames:.3f}", f"{kaldi / result.work:.0f}", str(target or "")]
         cost = [f"{result.seconds - result.work:.2f}", f"{result.seconds:.2f}", f"{result.megabytes:.0f}"]
         rows.append(

@@ -53,7 +53,7 @@ def gallery(bench: Bench) -> Iterator[tuple[str, Table]]:
             result = timed_step(
                 "identify", repeats=2, scorer="cascade", selector=selector, models=models, data=data, out=bench.out
             )
-            metrics = read_json(bench.out.with_suffix(".json"))
+            metrics = read_json(bench.out.with_suffix(".metrics.json"))
             times = [
                 f"{1e3 * result.work / metrics['tests']:.2f}",
                 f"{result.seconds - result.work:.2f}",

@@ -28,7 +28,9 @@ def naming(clip: Clip) -> Iterator[None]:
     except (InputError, soundfile.SoundFileError) as error:
         problem = str(error)
         if isinstance(error, soundfile.LibsndfileError):
-            problem = f"cannot be read as audio ({error.error_string.rstrip('.')}); convert it to WAV or FLAC"
+            problem = (
+                f"cannot be read as audio ({error.error_string.rstrip('.')}); it is damaged, or needs converting to WAV"
+            )
         parts = clip.where, "" if clip.source[:40] in problem else clip.source, problem
         raise InputError(": ".join(filter(None, parts))) from None
 
@@ -50,11 +52,18 @@ def _fill_in_wav_length(data: memoryview) -> None:
         data[start + 4 : start + 8] = b"\xff" * 4
 
 
+def decoded_blocks(sound: soundfile.SoundFile) -> Iterator[np.ndarray]:
+    """The whole recording. Damage beyond the header shows only here."""
+    while len(block := sound.read(1 << 18, dtype="float32")):
+        yield block
+
+
 def clip_span(sound: soundfile.SoundFile, clip: Clip) -> tuple[int, int]:
     """The clip's first sample and its length."""
     rate, seconds = sound.samplerate, sound.frames / sound.samplerate
     inside = clip.end <= seconds + _MAX_OVERSHOOT and (clip.start < seconds or clip.start == 0)
     require(inside, f"the segment from {clip.start:g} to {clip.end:g} s lies outside the recording of {seconds:.2f} s")
+    require((clip.channel or 0) < sound.channels, f"there is no channel {clip.channel} in the recording")
     first = int(clip.start * rate + 0.5)
     count = (sound.frames if clip.end < 0 else min(sound.frames, int(clip.end * rate + 0.5))) - first
     require(count <= MAX_HOURS * 3600 * rate, f"the audio is over the limit of {MAX_HOURS} hours; cut it with segments")
@@ -86,11 +95,11 @@ def conform(samples: np.ndarray, rate: float, target_rate: float, channel: Chann
 
 def _one_channel(samples: np.ndarray, channel: Channel) -> np.ndarray:
     count = samples.shape[1]
+    if count == 1:
+        return samples[:, 0]
     if isinstance(channel, int):
         require(0 <= channel < count, f"there is no channel {channel}; the audio has {count}, counted from 0")
         return samples[:, channel]
-    if count == 1:
-        return samples[:, 0]
     if channel == "mix":
         return samples @ np.full(count, 1 / count, np.float32)
     products = (samples.T @ samples).astype(np.float64)

@@ -62,7 +62,9 @@ def read_conf(path: Path, kind: str) -> dict[str, Any]:
             settings[key] = _parse(value, example, where)
         elif name in _FIXED:
             supported = _parse(value, _FIXED[name], where) == _FIXED[name]
-            require(supported, f"{where} is not supported; remove it, or give the step Kaldi's feats.scp and vad.scp")
+            require(
+                supported, f"{where} is not supported; remove it, or use Kaldi's own features with {kind}_conf=none"
+            )
         else:
             require(name in _WITHOUT_EFFECT, f"{where} is not a known {kind} option; remove it")
     if settings.get("channel") == -1:

@@ -1,10 +1,13 @@
 """The front end's options. MFCC and VAD options have Kaldi's names, and its defaults but for dither."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from speakerlib.errors import InputError, require
+
+log = logging.getLogger(__name__)
 
 RECORD = "front_end.json"  # Says how the features in, or behind, a folder were made.
 
@@ -104,6 +107,10 @@ def require_same_front_end(
     a: Mapping[str, Any] | None, a_name: object, b: Mapping[str, Any] | None, b_name: object
 ) -> None:
     """Compares what both records state. Features from elsewhere have no record."""
+    if a and b and ("mfcc" in a) != ("mfcc" in b):
+        log.warning(
+            "%s and %s may differ in their MFCC options; mfcc_conf= records those of Kaldi's features", a_name, b_name
+        )
     for key, value in (a or {}).items():
         other = (b or {}).get(key, value)
         if isinstance(value, dict) and isinstance(other, dict):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import tempfile
 from typing import BinaryIO
 
@@ -29,13 +30,18 @@ def files_behind(source: str) -> list[str]:
     """The paths that a source may read, for telling whether it has changed."""
     if not is_command(source):
         return [source]
+    import glob
     import shlex
 
+    command = os.path.expandvars(source).replace("|", " | ")
     try:
-        words = shlex.split(source.replace("|", " | "))
+        words = shlex.split(command)
     except ValueError:
-        words = source.split()
-    return [path for word in words for path in {word, *word.replace("=", ":").split(":")} if os.path.isfile(path)]
+        words = command.split()
+    names = {os.path.expanduser(name) for word in words for name in (word, *re.split("[=:<;]", word))}
+    return sorted(
+        {path for name in names for path in (name, *(glob.glob(name) if "*" in name else ())) if os.path.isfile(path)}
+    )
 
 
 def _run(command: str, cwd: str) -> BinaryIO:
