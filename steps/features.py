@@ -51,7 +51,8 @@ def stage(experiment: Experiment) -> None:
 def main(job: Job) -> None:
     if job.in_recipe:
         stage(Experiment(job))
-    else:
+        return
+    with job.timed():
         make_features(
             job.path("data"), job.path("out"), job.front_end(), job.engine, job.config["channel"], job.describes_mfcc
         )

@@ -14,7 +14,6 @@ The first line for a file is the decision, and may be unknown.
   scorer=, selector=, top_c=, norm=, nj=   as for speakerlib score
 """
 
-import logging
 import sys
 from pathlib import Path
 
@@ -25,13 +24,10 @@ from speakerlib.files import write_json
 from speakerlib.gallery import Gallery
 from speakerlib.kaldi.data_dir import read_optional
 from speakerlib.kaldi.trials import write_scores
-from speakerlib.kernels.jit import working_time
 from speakerlib.ranking import UNKNOWN
 from speakerlib.scoring import Ranking, identify
 from speakerlib.steps.job import Job
 from speakerlib.steps.verify import figures, print_rows, recognizer
-
-log = logging.getLogger(__name__)
 
 
 def _identify_files(job: Job) -> None:
@@ -69,10 +65,9 @@ def main(job: Job) -> None:
         threshold is None or UNKNOWN not in gallery.speakers,
         f"a speaker is named {UNKNOWN}, like the open-set answer; rename them",
     )
-    start = working_time()
-    answers = Ranking.join(identify(gallery, data, top, job.engine))
-    write_scores(out, *answers.as_trials(gallery.speakers, threshold))
-    log.info("%d utterances in %.4f s after start-up", len(answers.utterances), working_time() - start)
+    with job.timed():
+        answers = Ranking.join(identify(gallery, data, top, job.engine))
+        write_scores(out, *answers.as_trials(gallery.speakers, threshold))
     metrics = identification_metrics(*answers.as_trials(gallery.speakers), truth, gallery.models.everyone, threshold)
     if metrics:
         _print_metrics(metrics, out)

@@ -1,7 +1,9 @@
 """What a step is asked to do, as the library's own option types."""
 
+import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +16,8 @@ from speakerlib.frontend.settings import FrontEnd
 from speakerlib.gmm.em import Em
 from speakerlib.options import build, checked
 from speakerlib.system import System
+
+log = logging.getLogger(__name__)
 
 _DATA_FILE = re.compile(r".*\.(ark|scp|dubm)|(utt|spk)2.*|segments|text|manifest.json|front_end.json")
 _TYPES: dict[str, Any] = {
@@ -90,6 +94,15 @@ class Job:
         from speakerlib.cluster import Cluster, DaskEngine
 
         return DaskEngine(build(Cluster, options, "engine."), self.config["nj"])
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Logs the time that the work took, which is what the benchmark reads."""
+        from speakerlib.kernels.jit import working_time
+
+        start = working_time()
+        yield
+        log.info("%s done in %.4f s after start-up", self.step, working_time() - start)
 
     def front_end(self) -> FrontEnd:
         return build(

@@ -36,5 +36,6 @@ def stage(experiment: Experiment) -> None:
 def main(job: Job) -> None:
     if job.in_recipe:
         stage(Experiment(job))
-    else:
+        return
+    with job.timed():
         train_ubm(Dataset(job.path("data")), job.path("out"), job.em(), job.engine)

@@ -27,7 +27,7 @@ class Run:
 
     @property
     def work(self) -> float:
-        """The seconds that a scoring step reports, from reading features to writing scores."""
+        """The seconds that a step reports, from reading its input to writing its output."""
         match = re.search(r"in ([\d.]+) s after start-up", self.output)
         return float(match[1]) if match else self.seconds
 
