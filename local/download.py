@@ -41,7 +41,8 @@ def download_part(url: str, md5: str, member: str, root: Path) -> None:
         try:
             _fetch(url, work / "archive", md5)
             with tarfile.open(work / "archive") as archive:
-                archive.extractall(work, filter="data")
+                archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4 on.
+                archive.extractall(work)
             require((work / member).is_dir(), f"{url} does not hold {member}")
             (root / member).parent.mkdir(exist_ok=True)
             for path in sorted((work / member).parent.iterdir(), key=Path.is_dir):  # The folder marks completion.

@@ -1,10 +1,11 @@
 """The engine for dask.distributed. Workers need this package, and the same files at the same paths."""
 
 import logging
+import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from speakerlib.engine import Engine, Result, Task, in_order
@@ -26,10 +27,17 @@ class Cluster:
 
 
 class _Sealed:
-    """Hides a value from Dask, which would search tuples and lists in it for tasks."""
+    """Hides a value from Dask, which would search it for tasks and open a gallery on the scheduler."""
 
     def __init__(self, value: Any) -> None:
-        self.value = value
+        self._pickled = pickle.dumps(value)
+
+    @property
+    def value(self) -> Any:
+        return _unpickle(self._pickled)
+
+
+_unpickle = lru_cache(maxsize=4)(pickle.loads)  # A map's function comes back with each of its tasks.
 
 
 def _call(function: _Sealed, task: _Sealed) -> Any:

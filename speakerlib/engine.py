@@ -1,13 +1,13 @@
 """Maps work over workers. Every parallel step is written once, against `Engine.map`."""
 
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import cache
 from typing import Any, TypeVar
 
 from speakerlib.errors import require
+from speakerlib.progress import progress
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -26,13 +26,7 @@ class Engine:
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task], label: str = "") -> Iterator[Result]:
         """Results in the tasks' order. Few are held at a time, so memory does not grow with their number."""
-        results = self._run(function, tasks)
-        if not (label and sys.stderr.isatty()):
-            return results
-        from tqdm import tqdm
-
-        total = len(tasks) if isinstance(tasks, Sized) else None
-        return iter(tqdm(results, label, total, leave=False, delay=0.5, unit=" batches"))
+        return progress(self._run(function, tasks), label, len(tasks) if isinstance(tasks, Sized) else None)
 
     def _run(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         if self.jobs == 1 or (isinstance(tasks, Sized) and len(tasks) == 1):

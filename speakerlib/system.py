@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from speakerlib.errors import require
-from speakerlib.normalisation import Norm
 
 
 @dataclass(frozen=True)
@@ -12,7 +11,7 @@ class System:
     scorer: Any = "gmm"  # A name, or {"name": ..., option: value, ...}.
     selector: Literal["exact", "sq"] = "exact"
     top_c: int = 5
-    norm: Norm = "none"
+    norm: Literal["none", "z", "t", "zt", "s", "as"] = "none"
     norm_top: int = 64  # Cohort members per test: the closest for "as", and an even spread of them otherwise.
 
     def __post_init__(self) -> None:

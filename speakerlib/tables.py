@@ -3,6 +3,7 @@
 import logging
 import re
 import shutil
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from speakerlib.kernels.buffers import aligned
 log = logging.getLogger(__name__)
 
 _LAYOUT_VERSION = 1  # Raise it when the maths or the kernels change what tables hold.
+_WORTH_STORING_SECONDS = 10
 _INDEX = "arrays.json"
 
 
@@ -43,7 +45,10 @@ class Tables:
             except (InputError, OSError, LookupError, TypeError, AttributeError):
                 log.warning("%s is damaged; converting again", folder)
         if not self._store:
-            return _join(compute(), parts)
+            start, arrays = time.monotonic(), _join(compute(), parts)
+            if (seconds := time.monotonic() - start) > _WORTH_STORING_SECONDS:
+                log.info("the %s tables took %.0f s to make; speakerlib convert stores them", label, seconds)
+            return arrays
         try:
             _save(folder, compute(), owners)
         except BaseException:

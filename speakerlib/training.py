@@ -41,7 +41,7 @@ def _draw(dim: int, share: float, seed: int, task: tuple[int, list[Extent]]) -> 
     return frames[np.random.default_rng([seed, task[0]]).permutation(len(frames))[: int(np.ceil(share * len(frames)))]]
 
 
-def _expect(sample: Path, gmm: DiagGmm, stride: int, span: range) -> tuple[np.ndarray, float]:
+def _expect(sample: Path, gmm: DiagGmm, stride: int, span: range) -> np.ndarray:
     frames = np.fromfile(sample, np.float32, len(span) * gmm.dim, offset=4 * span.start * gmm.dim)
     return whitened_moments(gmm, aligned_copy(frames.reshape(-1, gmm.dim)[::stride]), 2, _BEAM)
 
@@ -63,13 +63,9 @@ def fit_ubm(data: Dataset, keys: list[str], options: Em, engine: Engine, workspa
                 squares + np.einsum("td,td->d", wide, wide),
             )
 
-    def expect(gmm: DiagGmm, stride: int) -> tuple[np.ndarray, float]:
+    def expect(gmm: DiagGmm, stride: int) -> np.ndarray:
         spans = [range(start, min(count, start + _TASK_FRAMES)) for start in range(0, count, _TASK_FRAMES)]
-        moments, log_likelihood = np.zeros((gmm.size, 2, dim + 1)), 0.0
-        for part, likelihood in engine.map(partial(_expect, sample, gmm, stride), spans):
-            moments += part
-            log_likelihood += likelihood
-        return moments, log_likelihood
+        return sum(engine.map(partial(_expect, sample, gmm, stride), spans), np.zeros((gmm.size, 2, dim + 1)))
 
     log.info("%s: training %d Gaussians on %d of %d frames", data.folder, options.size_for(count), count, total)
     try:

@@ -10,8 +10,9 @@ With recipe=NAME exp=DIR, it is stage 4 of the recipe.
   nj=N               jobs; by default every core
 """
 
+from speakerlib.bank import readable_size
 from speakerlib.decisions import Calibrated
-from speakerlib.gallery import Gallery, readable_size
+from speakerlib.gallery import Gallery
 from speakerlib.models import Models
 from speakerlib.scorers.discrete import Discrete
 from speakerlib.steps.experiment import Experiment

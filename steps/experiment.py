@@ -21,6 +21,7 @@ from speakerlib.frontend.settings import FrontEnd
 from speakerlib.gmm.em import Em
 from speakerlib.kaldi.data_dir import read_optional
 from speakerlib.kaldi.lists import read_table
+from speakerlib.kaldi.script import read_script
 from speakerlib.kaldi.sources import files_behind
 from speakerlib.kaldi.trials import read_trials
 from speakerlib.local.corpus import INFO, Request
@@ -98,13 +99,9 @@ def _version() -> str:
 def _contents(folder: Path) -> Any:
     """A data directory's lists, and the state of the files that they point to."""
     lists = {path.name: digest(path.read_bytes()) for path in folder.iterdir() if path.is_file()}
-    sources = set()
-    for script in folder.glob("*.scp"):
-        for _, source in read_table(script).values():
-            source = source if script.name == "wav.scp" else source.rpartition("[")[0] if source[-1] == "]" else source
-            sources.add(
-                source if script.name == "wav.scp" or source[-1] == "|" else source.rpartition(":")[0] or source
-            )
+    sources = {source for _, source in read_table(folder / "wav.scp").values()} if "wav.scp" in lists else set()
+    for name in lists.keys() & {"feats.scp", "vad.scp"}:
+        sources |= {entry.source for entry in read_script(folder / name).values()}
     return lists, sorted((path, stamp(path)) for source in sources for path in files_behind(source))
 
 

@@ -198,3 +198,11 @@ def test_validate_lists_every_problem_with_its_line(cli):
     places = "wav.scp:2 wav.scp:3 wav.scp:4 segments:2 segments:3 segments:4 segments:6 utt2spk:5 utt2spk:6 utt2spk:7"
     for place in f"{places} spk2utt:1 spk2gender:1 feats.scp:3 feats.scp:4 feats.scp:5 vad.scp:1".split():
         assert f"data/{place}:" in listed
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_shows_on_a_terminal_only(cli, monkeypatch, terminal):
+    audio_dir("data", {"a-1": babble(1)})
+    write("data/wav.scp", "a-1 sleep 0.7; cat data/a-1.wav |\n")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    assert ("features: 100%" in cli("features data=data out=out").err) == terminal

@@ -44,7 +44,9 @@ def test_decisions_follow_the_prior_and_the_costs(audio):
 
 
 def test_another_system_gives_scores_but_no_probabilities(audio):
-    match = Recognizer("models", system=System("cascade_linear")).rank(audio("voice0001-enroll00"), top=7)
+    match = Recognizer("models", system=System({"name": "cascade_linear", "n_best": 2})).rank(
+        audio("voice0001-enroll00"), top=7
+    )
     assert (match[0].speaker, match[0].probability, match[0].accepted) == ("voice0001", None, None)
     assert match[6].score > REJECTED
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 import reference
 from helpers import frames_of, random_gmm, sample, write_features
@@ -28,7 +28,9 @@ def test_statistics_equal_float64(size, dim):
     frames = frames_of([sample(random, ubm, 500)]).values
     counts, sums = reference.statistics(ubm, frames)
     np.testing.assert_allclose(packed_statistics(ubm, frames), np.column_stack([sums, counts]), atol=2e-4, rtol=1e-4)
-    assert whitened_moments(ubm, frames, 2, 16.0)[1] / 500 == pytest.approx(fit(ubm, frames), abs=1e-4)
+    joint = reference.log_joint(ubm, frames)
+    squares = np.einsum("tm,tmd->md", softmax(joint, axis=1), (frames[:, None] - ubm.means) ** 2 / ubm.variances)
+    np.testing.assert_allclose(whitened_moments(ubm, frames, 2, 16.0)[:, 1, :-1], squares, atol=2e-4, rtol=1e-4)
 
 
 def test_one_gaussian_is_the_mean_and_variance(cli):

@@ -1,6 +1,5 @@
 """Grows a mixture by splitting, and fits it by expectation-maximisation."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -9,8 +8,7 @@ import numpy as np
 
 from speakerlib.errors import require
 from speakerlib.gmm.model import MAX_COMPONENTS, MIN_VARIANCE, DiagGmm
-
-log = logging.getLogger(__name__)
+from speakerlib.progress import progress
 
 MIN_FRAMES_PER_GAUSSIAN = 4
 _AUTO_FRAMES_PER_GAUSSIAN = 200
@@ -19,8 +17,8 @@ _GROWTH_ITERATIONS = 4
 _GROWTH_FRAMES_PER_GAUSSIAN = 200
 _DEAD_SHARE = 0.01  # Of the average component's frames.
 
-# Takes a mixture and n. For every nth frame, returns `whitened_moments` of two orders and the log-likelihood.
-Expectation = Callable[[DiagGmm, int], tuple[np.ndarray, float]]
+# Takes a mixture and n. For every nth frame, returns `whitened_moments` of two orders.
+Expectation = Callable[[DiagGmm, int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -56,10 +54,11 @@ def fit(expect: Expectation, mean: np.ndarray, variance: np.ndarray, frames: int
     while gmm.size < size:
         gmm = _split(gmm, min(size, 2 * gmm.size), floor, random)
         stride = max(1, frames // (_GROWTH_FRAMES_PER_GAUSSIAN * max(gmm.size, 64)))
-        for iteration in range(_GROWTH_ITERATIONS + options.num_iters * (gmm.size == size)):
-            moments, log_likelihood = expect(gmm, stride if iteration < _GROWTH_ITERATIONS else 1)
+        for iteration in progress(
+            range(_GROWTH_ITERATIONS + options.num_iters * (gmm.size == size)), f"{gmm.size} Gaussians"
+        ):
+            moments = expect(gmm, stride if iteration < _GROWTH_ITERATIONS else 1)
             gmm = _split(_maximise(gmm, moments, floor), gmm.size, floor, random)
-        log.debug("%d Gaussians: log-likelihood %.4f per frame", gmm.size, log_likelihood / moments[:, 0, -1].sum())
     return gmm
 
 

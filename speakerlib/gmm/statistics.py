@@ -32,19 +32,19 @@ class Statistics(NamedTuple):
         return [Statistics(self.counts[s : s + 1], self.sums[s : s + 1]) for s in range(len(self.counts))]
 
 
-def whitened_moments(gmm: DiagGmm, frames: np.ndarray, orders: int, beam: float) -> tuple[np.ndarray, float]:
-    """Posterior-weighted sums (M, orders, D + 1) of powers of [z, 1], and the `aligned` frames' log-likelihood."""
-    total, cost = np.zeros((gmm.size, orders, gmm.dim + 1)), 0.0
+def whitened_moments(gmm: DiagGmm, frames: np.ndarray, orders: int, beam: float) -> np.ndarray:
+    """Posterior-weighted sums (M, orders, D + 1) of powers of [z, 1], over `aligned` frames."""
+    total = np.zeros((gmm.size, orders, gmm.dim + 1))
     for first in range(0, len(frames), _FLOAT32_RUN):
         moments = aligned((gmm.size, orders, gmm.whiteners.shape[2]), fill=0)
         run, space = frames[first : first + _FLOAT32_RUN], scratch(gaussians.scratch_size(gmm.size))
-        cost += gaussians.accumulate(run, gmm.panels, gmm.constants, gmm.whiteners, beam, space, moments)
+        gaussians.accumulate(run, gmm.panels, gmm.constants, gmm.whiteners, beam, space, moments)
         total += moments[..., : gmm.dim + 1]
-    return total, -0.5 * (cost + len(frames) * gmm.peak_costs.min())
+    return total
 
 
 def packed_statistics(ubm: DiagGmm, frames: np.ndarray) -> np.ndarray:
     """Rows (M, D + 1) of [sum, count]. Those of two recordings add up to those of both."""
-    packed = whitened_moments(ubm, frames, 1, _ENROLMENT_BEAM)[0][:, 0]
+    packed = whitened_moments(ubm, frames, 1, _ENROLMENT_BEAM)[:, 0]
     packed[:, :-1] = packed[:, :-1] * ubm.deviations + packed[:, -1:] * ubm.means
     return packed

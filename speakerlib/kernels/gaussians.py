@@ -98,10 +98,10 @@ def select_exact(
 
 
 @kernel
-def accumulate(frames: In, panels: In, constants: In, whiteners: In, beam: float, scratch: Out, moments: Out) -> float:
+def accumulate(frames: In, panels: In, constants: In, whiteners: In, beam: float, scratch: Out, moments: Out) -> None:
     """Adds posterior * [z, 1] to moments[:, 0], and its square to moments[:, 1] if there is one.
 
-    Components more than `beam` nats behind a frame's best are left out. Returns the frames' total cost.
+    Components more than `beam` nats behind a frame's best are left out.
     """
     size, width, orders = len(constants), whiteners.shape[2], moments.shape[1]
     stride = size + LANES
@@ -109,7 +109,6 @@ def accumulate(frames: In, panels: In, constants: In, whiteners: In, beam: float
     values, free = carve_floats(free, size)
     places, free = carve_ints(free, size)
     words, free = carve_words(free, size // 32 + 2)
-    total_cost = 0.0
     for first in range(0, len(frames), BLOCK):
         count = min(BLOCK, len(frames) - first)
         _block_costs(frames, first, count, panels, constants, block, stride)
@@ -127,7 +126,6 @@ def accumulate(frames: In, panels: In, constants: In, whiteners: In, beam: float
                 store(values + start, likelihoods)
                 total = total + likelihoods
             share = np.float32(1) / reduce_sum(total)
-            total_cost += best + 2 * np.log(share)
             for i in range(found):
                 posterior, row = values[i] * share, address(moments) + places[i] * orders * width
                 for start in range(0, width, LANES):
@@ -136,7 +134,6 @@ def accumulate(frames: In, panels: In, constants: In, whiteners: In, beam: float
                     if orders == 2:
                         squares = row + (width + start)
                         store(squares, fma(z * z, posterior, load(squares, LANES)))
-    return total_cost
 
 
 @kernel

@@ -70,7 +70,7 @@ class Cascade(Scorer):
 
 @dataclass(frozen=True)
 class LinearCascade(Cascade):
-    """The most accurate cascade: linear scoring shortlists, and the GMM rescores."""
+    """The fastest and most accurate pair measured: MLLR shortlists, and linear scoring rescores."""
 
-    coarse: Scorer = child("linear")
-    n_best: int = 5
+    fine: Scorer = child("linear")
+    n_best: int = 16
