@@ -13,6 +13,7 @@ from typing import Annotated, Any
 
 import numba
 import numpy as np
+import numpy.ma  # numba imports it on a kernel's first call, which would count as work.
 from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 
 # Inputs are typed read-only, so that mapped files and fresh arrays share one compilation.

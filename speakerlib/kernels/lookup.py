@@ -167,7 +167,10 @@ def sum_cells(codes: In, starts: In, table: In, wanted: In, sums: Out) -> None:
     for block in range(0, len(table), LINE):
         rows, width = address(table) + block * table.shape[1], min(LINE, len(table) - block)
         for utterance in range(len(wanted)):
-            if not wanted[utterance, block : block + LINE].any():
+            needed = False
+            for speaker in range(block, min(block + LINE, wanted.shape[1])):
+                needed |= wanted[utterance, speaker]
+            if not needed:
                 continue
             end, result = starts[utterance + 1] * streams, address(sums) + (utterance * sums.shape[1] + block)
             for first in range(starts[utterance] * streams, end, _INT32_RUN):
