@@ -1,7 +1,7 @@
 """speakerlib benchmark recipe=librispeech [corpus=DIR] [exp=DIR] [suite=NAME,...]
 
 Times speakerlib's commands beside Kaldi's binaries, which must be on PATH, and prints Markdown tables.
-All suites take about 40 minutes and 20 GB of disk. recipe=demo needs no corpus, but says little.
+All suites take about an hour and 30 GB of disk. recipe=demo needs no corpus, but says little.
 
   suite=verification     workload V: 512 x 24, 11 claims per test
         identification   workload I: 2048 x 39, every test against every speaker

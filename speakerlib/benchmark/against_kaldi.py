@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 _V_TARGETS = {"gmm": 12, "gmm selector=sq": 25, "dmm": 15, "hddmm": 15, "hddm": 150}
 _I_TARGETS = {"gmm": 40, "linear selector=sq": 150, "mllr selector=sq": 250, "cascade selector=sq": 200}
-_I_OTHERS = ("gmm selector=sq", "cascade_linear selector=sq")
 _CLAIMS = 11
 _HOUR = 360_000
 
@@ -67,7 +66,7 @@ def verification(bench: Bench) -> Iterator[tuple[str, Table]]:
 
 
 def identification(bench: Bench) -> Iterator[tuple[str, Table]]:
-    yield _workload(bench, "I", bench.i, "all", None, _I_TARGETS | dict.fromkeys(_I_OTHERS, 0))
+    yield _workload(bench, "I", bench.i, "all", None, _I_TARGETS | {"gmm selector=sq": 0})
 
 
 def training(bench: Bench) -> Iterator[tuple[str, Table]]:
