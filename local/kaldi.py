@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from speakerlib.dataset import NO_SPEECH
+from speakerlib.dataset import NO_SPEECH, listed_speakers
 from speakerlib.enrolment import model_utterances
 from speakerlib.errors import first_few, require
 from speakerlib.files import digest, write_json
@@ -64,11 +64,9 @@ def prepare(request: Request, out: Path) -> None:
         clips = _copy(folder, out / name)
         if clips and not (folder / "feats.scp").exists():
             rates.append(lowest_sample_rate(clips))
-    speakers = {
-        name: read_optional(out / name, "utt2spk") | read_optional(out / name, NO_SPEECH) for name in ("enroll", "test")
-    }
-    model_utterances(speakers["enroll"], trials)
-    unknown = [key for key in trials.utterances if key not in speakers["test"]]
+    model_utterances(listed_speakers(out / "enroll"), trials)
+    tests = listed_speakers(out / "test")
+    unknown = [key for key in trials.utterances if key not in tests]
     require(
         not unknown, f"{len(unknown)} utterances in {trials.source} are not in {folders['test']}: {first_few(unknown)}"
     )

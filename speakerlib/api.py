@@ -195,11 +195,11 @@ class Recognizer:
                 len(frames),
                 f"{'an array' if isinstance(audio, np.ndarray) else audio} holds no speech; nothing was added",
             )
-        return add_recordings(self._folder, {key: features})
+        return add_recordings(self._folder, key, features)
 
     def remove(self, *speakers: str) -> None:
         """Deletes their data from the model directory, converted tables included."""
-        known = {*self._current().everyone, *self._models.owners, *self._models.manifest["cohort"]}
+        known = self._current().removable
         remove_speakers(self._folder, [speaker_id(speaker, known) for speaker in speakers])
 
 

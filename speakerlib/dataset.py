@@ -66,6 +66,11 @@ def load(batch: list[Extent], dim: int, against: str) -> Frames:
     return join([extent.entry.read() for extent in batch], [extent.entry.where for extent in batch], dim, against)
 
 
+def listed_speakers(folder: Path) -> dict[str, str]:
+    """The speaker of every utterance that a data directory lists, with speech or without."""
+    return read_optional(folder, NO_SPEECH) | read_optional(folder, "utt2spk")
+
+
 class Dataset:
     def __init__(self, folder: Path) -> None:
         require_folder(folder)
@@ -80,11 +85,6 @@ class Dataset:
             key: speaker for key, speaker in read_optional(folder, NO_SPEECH).items() if key not in self.entries
         }
         self.front_end: dict[str, Any] | None = read_json(folder / RECORD) if (folder / RECORD).exists() else None
-
-    @property
-    def keys(self) -> list[str]:
-        """Every utterance, with speech or without."""
-        return [*self.entries, *self.silent]
 
     @cached_property
     def speakers(self) -> dict[str, str]:

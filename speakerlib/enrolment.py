@@ -112,30 +112,24 @@ def enroll(
     log.info("%s: %d models", out, len(groups) - len(silent))
 
 
-def add_recordings(folder: Path, recordings: Mapping[str, Sequence[np.ndarray]]) -> int:
-    """Adds features to new or enrolled speakers. Returns how many recordings were not already theirs."""
-    added = 0
+def add_recordings(folder: Path, speaker: str, matrices: Sequence[np.ndarray]) -> int:
+    """Adds features to a new or enrolled speaker. Returns how many recordings were not already theirs."""
     with models.changing(folder) as (before, change):
-        for speaker, matrices in recordings.items():
-            record = before.manifest["speakers"].get(speaker, {})
-            known = record.get("recordings", [])
-            frames = join(
-                matrices, [f"a recording of {speaker}"] * len(matrices), before.ubm.dim, f"the UBM in {folder}"
-            )
-            new = {name: part for part in frames.split() if len(part) and (name := digest(part.tobytes())) not in known}
-            if new:
-                earlier = before.matrices("speakers", speaker) if record else []
-                total = np.sum([*earlier, *(packed_statistics(before.ubm, part) for part in new.values())], axis=0)
-                change.set_speaker(speaker, total, [*known, *new], record.get("owner"))
-                added += len(new)
-    return added
+        record = before.manifest["speakers"].get(speaker, {})
+        known = record.get("recordings", [])
+        frames = join(matrices, [f"a recording of {speaker}"] * len(matrices), before.ubm.dim, f"the UBM in {folder}")
+        new = {name: part for part in frames.split() if len(part) and (name := digest(part.tobytes())) not in known}
+        if new:
+            earlier = before.matrices("speakers", speaker) if record else []
+            total = np.sum([*earlier, *(packed_statistics(before.ubm, part) for part in new.values())], axis=0)
+            change.set_speaker(speaker, total, [*known, *new], record.get("owner"))
+    return len(new)
 
 
 def remove_speakers(folder: Path, speakers: Sequence[str]) -> None:
     """Deletes their models, those of their single utterances, their cohort features and all converted tables."""
     with models.changing(folder) as (before, change):
-        present = {*before.everyone, *before.owners, *before.manifest["cohort"]}
-        unknown = [name for name in speakers if name not in present]
+        unknown = [name for name in speakers if name not in before.removable]
         require(not unknown, f"{first_few(unknown)}: not enrolled in {folder}; speakerlib speakers lists who is")
         for name in [
             *speakers,

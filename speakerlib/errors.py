@@ -15,3 +15,8 @@ def require(condition: object, message: str) -> None:
 def first_few(names: Sequence[str], limit: int = 5) -> str:
     """The start of a list of ids, for a message."""
     return ", ".join(name[:80] for name in names[:limit]) + (", ..." if len(names) > limit else "")
+
+
+def printable(text: str) -> str:
+    """With control characters shown as escapes, so that users' text cannot break a line or drive a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -78,6 +78,11 @@ class Models:
         """The person behind each of `speakers`."""
         return [self.manifest["speakers"][name].get("owner", name) for name in self.speakers]
 
+    @cached_property
+    def removable(self) -> set[str]:
+        """Every name that the directory holds data under."""
+        return {*self.everyone, *self.owners, *self.manifest["cohort"]}
+
     @property
     def cohort_owners(self) -> list[str]:
         """The speaker of each of `cohort_features`."""

@@ -8,14 +8,12 @@ Converted tables are deleted; speakerlib convert stores them again.
 """
 
 from speakerlib.api import Recognizer
-from speakerlib.errors import require
 from speakerlib.local.corpus import audio_files
 from speakerlib.steps.job import Job
 
 
 def main(job: Job) -> None:
-    require(len(job.words("speaker")) == 1, "add takes one speaker=")
-    name = job.words("speaker")[0]
+    name = job.word("speaker")
     files = [file for path in job.paths("audio") for file in (audio_files(path) if path.is_dir() else [path])]
     added = Recognizer(job.path("models"), channel=job.config["channel"]).add(name, *files)
     print(f"{name}: added {added} of {len(files)} recordings")

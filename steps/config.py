@@ -179,10 +179,11 @@ class Command:
 
     def _register_groups(self) -> None:
         chosen, own = self.chosen, self.config_dir is not None
-        recipes = sorted(path.parent.name for path in RECIPES.glob("*/recipe.yaml")) if "recipe" in chosen else []
-        for name in recipes if own else chosen.get("recipe", "").split(",")[: len(recipes)]:
-            require(name in recipes, f"recipe={name} does not exist; choose from {', '.join(recipes)}")
-            _register_recipe(name)
+        if "recipe" in chosen:
+            recipes = sorted(path.parent.name for path in RECIPES.glob("*/recipe.yaml"))
+            for name in recipes if own else chosen["recipe"].split(","):
+                require(name in recipes, f"recipe={name} does not exist; choose from {', '.join(recipes)}")
+                _register_recipe(name)
         if not self.step:  # Help needs no scorer, and so no kernels.
             ConfigStore.instance().store("gmm", {}, group="scorer")
             return
@@ -190,14 +191,16 @@ class Command:
 
         values = [value for key, value in chosen.items() if re.fullmatch(r"scorer(@.*)?", key)]
         asked = {"gmm", *(name for value in values for name in value.split(","))}
+        if not own and not any("(" in value for value in values):
+            for name in asked:
+                _register_scorer(name)
+            return
         # A sweep's glob() or choice(), or the user's own files, may ask for any.
-        for name in installed() if own or any("(" in value for value in values) else ():
+        for name in installed():
             try:
                 _register_scorer(name)
             except InputError:
                 require(name not in asked, f"the scorer plugin {name} is broken; speakerlib scorers says why")
-        for name in () if own or any("(" in value for value in values) else asked:
-            _register_scorer(name)
 
     def compose(self) -> DictConfig:
         with explained():

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from speakerlib.dataset import NO_SPEECH
+from speakerlib.dataset import listed_speakers
 from speakerlib.enrolment import model_utterances
 from speakerlib.errors import require
 from speakerlib.files import digest, fingerprint, locked, read_json, stamp, write_text
@@ -25,6 +25,7 @@ from speakerlib.kaldi.script import read_script
 from speakerlib.kaldi.sources import files_behind
 from speakerlib.kaldi.trials import read_trials
 from speakerlib.local.corpus import INFO, Request
+from speakerlib.models import UBM_FILE
 from speakerlib.scorers.registry import create_scorer, identity
 from speakerlib.steps.job import Job
 from speakerlib.system import System
@@ -165,14 +166,12 @@ class Experiment:
         return self._product("ubm", self.features("train").key, asdict(em))
 
     def ubm_file(self, em: Em) -> Path:
-        return self.job.optional("ubm") or self.ubm(em).require() / "final.dubm"
+        return self.job.optional("ubm") or self.ubm(em).require() / UBM_FILE
 
     @cached_property
     def groups(self) -> dict[str, list[str]]:
         """Each model's utterances."""
-        folder = self.data.require() / "enroll"
-        speakers = read_optional(folder, NO_SPEECH) | read_optional(folder, "utt2spk")
-        return model_utterances(speakers, read_trials(self.trials))
+        return model_utterances(listed_speakers(self.data.require() / "enroll"), read_trials(self.trials))
 
     def models(self, em: Em) -> Product:
         given = self.job.optional("ubm")

@@ -19,10 +19,10 @@ from speakerlib.steps.job import Job
 def main(job: Job) -> None:
     scorer, out = create_scorer(job.system().scorer), job.out_file()
     require(isinstance(scorer, MapScorer), "export writes MAP models; speakerlib convert stores the others")
-    require(len(job.words("speaker")) == 1, "export takes one speaker=")
+    name = job.word("speaker")
     assert isinstance(scorer, MapScorer)
     with reading(job.path("models")) as models:
-        speaker = speaker_id(job.words("speaker")[0], models.everyone)
+        speaker = speaker_id(name, models.everyone)
         require(
             speaker in models.speakers, f"{speaker} has no model in {models.folder}; speakerlib speakers lists who has"
         )

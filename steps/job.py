@@ -69,9 +69,12 @@ class Job:
     def paths(self, key: str) -> list[Path]:
         return [Path(word) for word in self.words(key)]
 
-    def path(self, key: str) -> Path:
+    def word(self, key: str) -> str:
         require(len(self.words(key)) == 1, f"{self.step} takes one {key}=")
-        return self.paths(key)[0]
+        return self.words(key)[0]
+
+    def path(self, key: str) -> Path:
+        return Path(self.word(key))
 
     def optional(self, key: str) -> Path | None:
         return self.path(key) if key in self.plain else None

@@ -38,7 +38,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from speakerlib.errors import InputError, require
+from speakerlib.errors import InputError, printable, require
 
 STEPS = re.findall(r"^  (\w+)  ", __doc__, re.MULTILINE)
 
@@ -100,7 +100,7 @@ def main(arguments: list[str]) -> int:
                 f"{error.filename}: {error.strerror}" if error.filename else f"cannot read or write: {error.strerror}"
             )
         message = " ".join(str(error).split("\n")) or "out of memory"
-        print("speakerlib: error:", "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message), file=sys.stderr)
+        print("speakerlib: error:", printable(message), file=sys.stderr)
         return 1
     return 0
 

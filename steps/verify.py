@@ -16,7 +16,7 @@ from pathlib import Path
 
 from speakerlib.api import Match, Recognizer
 from speakerlib.decisions import DECISION_PRIOR, Calibrated
-from speakerlib.errors import require
+from speakerlib.errors import printable
 from speakerlib.files import write_text
 from speakerlib.models import Models
 from speakerlib.steps.job import Job
@@ -51,19 +51,19 @@ def figures(match: Match) -> list[str]:
 
 def print_rows(job: Job, rows: list[list[str]]) -> None:
     """Tab-separated. Control characters in names are shown as escapes."""
-    shown = [["".join(c if c.isprintable() else ascii(c)[1:-1] for c in cell) for cell in row] for row in rows]
-    write_text(job.out_file() if "out" in job.plain else Path("-"), "".join("\t".join(row) + "\n" for row in shown))
+    text = "".join("\t".join(map(printable, row)) + "\n" for row in rows)
+    write_text(job.out_file() if "out" in job.plain else Path("-"), text)
 
 
 def main(job: Job) -> None:
-    require(len(job.words("speaker")) == 1, "verify takes one speaker=")
+    name = job.word("speaker")
     paths, speakers, rows = (
         job.paths("audio"),
         recognizer(job),
         [["file", "speaker", "decision", "probability", "llr", "score"]],
     )
     for path in paths:
-        match = speakers.verify(job.words("speaker")[0], path)
+        match = speakers.verify(name, path)
         rows.append(
             [str(path), match.candidate, {True: "accept", False: "reject", None: "-"}[match.accepted], *figures(match)]
         )

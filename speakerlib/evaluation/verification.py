@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from speakerlib.dataset import listed_speakers
 from speakerlib.errors import InputError, require
 from speakerlib.evaluation.calibration import cross_calibrate
 from speakerlib.evaluation.detection import Costs, Tradeoff, actual_dcf, cllr, eer_interval
@@ -31,15 +32,12 @@ class TestFacts:
 
     @staticmethod
     def read(folder: Path) -> "TestFacts":
-        from speakerlib.dataset import NO_SPEECH
-
         require_folder(folder)
         try:
             seconds = {key: float(value) for key, value in read_optional(folder, "utt2dur").items()}
         except ValueError as error:
             raise InputError(f"{folder / 'utt2dur'}: {error}") from None
-        speakers = read_optional(folder, NO_SPEECH) | read_optional(folder, "utt2spk")
-        return TestFacts(speakers, read_optional(folder, "spk2gender"), seconds)
+        return TestFacts(listed_speakers(folder), read_optional(folder, "spk2gender"), seconds)
 
 
 def trial_speakers(trials: Trials) -> tuple[np.ndarray, np.ndarray]:
