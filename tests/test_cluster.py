@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -23,6 +24,14 @@ def wait_for(path):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return Path(path).read_text()
+
+
+def listening_hosts(parent):
+    hosts = set()
+    for process in [parent, *parent.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):  # A command of wav.scp may end while we look.
+            hosts |= {link.laddr.ip for link in process.net_connections() if link.status == "LISTEN"}
+    return hosts
 
 
 @pytest.fixture
@@ -79,8 +88,7 @@ def test_a_cluster_of_our_own_listens_on_loopback_only(demo):
     )
     try:
         wait_for("started")
-        family = [psutil.Process(child.pid), *psutil.Process(child.pid).children(recursive=True)]
-        hosts = {link.laddr.ip for process in family for link in process.net_connections() if link.status == "LISTEN"}
+        hosts = listening_hosts(psutil.Process(child.pid))
     finally:
         write("seen", "")
     assert (child.wait(), hosts) == (0, {"127.0.0.1"})
