@@ -100,19 +100,19 @@ def test_other_options_are_refused_by_name(noisy, cli, option):
 
 
 def test_dither_is_honoured_and_seeded():
-    first, second = (compute_mfcc(np.zeros(8000, "f"), Mfcc(dither=1.0))[1] for _ in range(2))
+    first, second = (compute_mfcc(np.zeros(8000, "f"), Mfcc(dither=1.0))[:, -1] for _ in range(2))
     assert first.tolist() == second.tolist()
     assert first.mean() == pytest.approx(np.log(400), abs=0.1)
 
 
-@pytest.mark.parametrize("count", [1, 50, 400])
-def test_warping_and_cmvn_equal_float64(count):
+@pytest.mark.parametrize(("count", "span"), [(1, 101), (50, 101), (400, 101), (77, 2), (77, 15), (77, 16), (77, 17)])
+def test_warping_and_cmvn_equal_float64(count, span):
     frames = np.random.default_rng(0).normal(5, 3, (count, 19)).round(1).astype("f")
-    window = min(101, count)
+    window = min(span, count)
     starts = np.clip(np.arange(count) - window // 2, 0, count - window)
     ranks = np.array([rankdata(frames[start : start + window], axis=0)[t - start] for t, start in enumerate(starts)])
     np.testing.assert_allclose(
-        normalise(frames, FrontEnd(norm="warp", norm_window=101)), norm.ppf((ranks - 0.5) / window), atol=1e-6
+        normalise(frames, FrontEnd(norm="warp", norm_window=span)), norm.ppf((ranks - 0.5) / window), atol=1e-6
     )
     centred = frames - frames.mean(axis=0)
     np.testing.assert_allclose(normalise(frames, FrontEnd(norm="utterance")), centred, atol=1e-5)
@@ -129,7 +129,7 @@ def test_two_gaussian_vad_finds_the_loud_frames_at_any_level(gain):
     loud = random.random(1000) < 0.3
     energies = (gain + np.where(loud, random.normal(17, 1.2, 1000), random.normal(9, 0.5, 1000))).astype("f")
     energies[:300], loud[:300] = -15.9, False  # Digital silence must not count as the quiet Gaussian.
-    assert (voiced_frames(energies, energies, Vad("gaussians")) == loud).all()
+    assert (voiced_frames(energies[:, None], Vad("gaussians")) == loud).all()
 
 
 @pytest.mark.parametrize(("preset", "dim"), [("mfcc24_warp", 24), ("mfcc39_cmvn", 39), ("tuned", 38)])

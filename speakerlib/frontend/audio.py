@@ -71,9 +71,12 @@ def clip_span(sound: soundfile.SoundFile, clip: Clip) -> tuple[int, int]:
 
 
 def read_clip(sound: soundfile.SoundFile, clip: Clip, rate: float, channel: Channel) -> np.ndarray:
+    """One channel at this rate, as int16 or as float32 between -1 and 1."""
     first, count = clip_span(sound, clip)
     if first != sound.tell():
         sound.seek(first)
+    if (sound.subtype, sound.channels, sound.samplerate) == ("PCM_16", 1, rate):
+        return sound.read(count, dtype="int16")  # Several times as fast as libsndfile's conversion to floats.
     samples = sound.read(count, dtype="float32", always_2d=True)
     return conform(samples, sound.samplerate, rate, channel if clip.channel is None else clip.channel)
 

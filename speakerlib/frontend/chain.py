@@ -8,20 +8,23 @@ from speakerlib.frontend.mfcc import compute_mfcc
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.frontend.vad import voiced_frames
 from speakerlib.kernels import trajectories
-from speakerlib.kernels.buffers import aligned, aligned_copy
+from speakerlib.kernels.buffers import aligned
 
 
 def features_of_samples(samples: np.ndarray, front_end: FrontEnd) -> np.ndarray:
-    """(voiced frames, D) from one channel at the front end's rate, between -1 and 1."""
-    cepstra, energies = compute_mfcc(samples, front_end.mfcc)
-    return features_of_cepstra(cepstra, voiced_frames(cepstra[:, 0], energies, front_end.vad), front_end)
+    """(voiced frames, D) from one channel at the front end's rate, as int16 or as float32 between -1 and 1."""
+    rows = compute_mfcc(samples, front_end.mfcc)
+    return features_of_cepstra(rows, front_end.mfcc.num_ceps, voiced_frames(rows, front_end.vad), front_end)
 
 
-def features_of_cepstra(cepstra: np.ndarray, voiced: np.ndarray, front_end: FrontEnd) -> np.ndarray:
-    frames = add_deltas(cepstra[:, int(front_end.drop_c0) :], front_end.delta_order, front_end.delta_window)
-    if front_end.norm_before_vad:
-        return normalise(frames, front_end)[voiced]
-    return normalise(frames[voiced], front_end)
+def features_of_cepstra(rows: np.ndarray, cepstra: int, voiced: np.ndarray, front_end: FrontEnd) -> np.ndarray:
+    """From `aligned` rows that start with so many `cepstra`."""
+    kept = np.ones(len(rows), bool) if front_end.norm_before_vad else voiced
+    taps, first = _delta_taps(front_end.delta_order, front_end.delta_window), int(front_end.drop_c0)
+    frames = aligned((int(np.count_nonzero(kept)), (cepstra - first) * len(taps)))
+    trajectories.filter_rows(rows, first, taps, kept, frames)
+    frames = normalise(frames, front_end)
+    return frames[voiced] if front_end.norm_before_vad else frames
 
 
 @cache
@@ -31,12 +34,6 @@ def _delta_taps(order: int, window: int) -> np.ndarray:
     for _ in range(order):
         taps.append(np.convolve(taps[-1], slope / (slope @ slope)))
     return np.array([np.pad(row, order * window - len(row) // 2) for row in taps], np.float32)
-
-
-def add_deltas(frames: np.ndarray, order: int, window: int) -> np.ndarray:
-    result = aligned((len(frames), frames.shape[1] * (order + 1)))
-    trajectories.filter_rows(aligned_copy(frames), _delta_taps(order, window), result)
-    return result
 
 
 @lru_cache(maxsize=512)
@@ -53,7 +50,7 @@ def normalise(frames: np.ndarray, front_end: FrontEnd) -> np.ndarray:
     result = np.empty_like(frames)
     window = len(frames) if front_end.norm == "utterance" else min(front_end.norm_window, len(frames))
     if front_end.norm == "warp":
-        trajectories.warp(aligned_copy(frames), _normal_quantiles(window), aligned(16, np.int32), result)
+        trajectories.warp(frames, _normal_quantiles(window), np.zeros(16, np.float32), result)
     else:
         trajectories.normalise_sliding(frames, window, front_end.norm_vars, np.zeros((2, frames.shape[1])), result)
     return result

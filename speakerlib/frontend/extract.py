@@ -22,6 +22,7 @@ from speakerlib.kaldi.lists import write_table
 from speakerlib.kaldi.script import Entry, read_script
 from speakerlib.kaldi.sources import is_command
 from speakerlib.kaldi.writing import write_entry
+from speakerlib.kernels.buffers import aligned_copy
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ def _from_raw(front_end: FrontEnd, described: bool, pairs: list[tuple[Entry, Ent
                 not described or cepstra.shape[1] == front_end.mfcc.num_ceps,
                 f"{features.where} has {cepstra.shape[1]} dimensions, but num-ceps is {front_end.mfcc.num_ceps}",
             )
-            frames = features_of_cepstra(cepstra, voiced.ravel() == 1, front_end)
+            frames = features_of_cepstra(aligned_copy(cepstra), cepstra.shape[1], voiced.ravel() == 1, front_end)
         utterances.append(Utterance(features.key, frames, len(cepstra) * front_end.mfcc.frame_shift / 1000))
     return utterances
 

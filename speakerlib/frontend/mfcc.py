@@ -9,8 +9,7 @@ from speakerlib.frontend.settings import Mfcc
 from speakerlib.kernels import cepstra
 from speakerlib.kernels.buffers import aligned, round_up, scratch
 
-_SIXTEEN_BIT_SCALE = np.float32(32768)
-_BLOCK_SAMPLES = 1 << 17
+_SIXTEEN_BIT_SCALE = 32768.0
 
 
 def _window(options: Mfcc) -> np.ndarray:
@@ -45,7 +44,7 @@ def _liftered_dct(options: Mfcc) -> np.ndarray:
 
 @cache
 def _plan(options: Mfcc) -> tuple[int, tuple[object, ...]]:
-    """The FFT size, and the kernel's arguments that depend on the options alone."""
+    """The size of the scratch space, and the kernel's arguments that depend on the options alone."""
     fft_size = 1 << (options.window_size - 1).bit_length()
     reversed_order = np.zeros(1, np.int32)
     while len(reversed_order) < fft_size // 2:
@@ -60,11 +59,13 @@ def _plan(options: Mfcc) -> tuple[int, tuple[object, ...]]:
         options.preemphasis_coefficient,
         options.raw_energy,
     )
-    return fft_size, (*framing, reversed_order, twiddles, filters, spans, _liftered_dct(options))
+    spectral = reversed_order, twiddles, filters, spans, _liftered_dct(options)
+    space = cepstra.scratch_size(fft_size, options.shift, options.num_mel_bins)
+    return space, (*framing, *spectral, options.use_energy, options.energy_floor)
 
 
-def compute_mfcc(samples: np.ndarray, options: Mfcc) -> tuple[np.ndarray, np.ndarray]:
-    """Cepstra (T, num_ceps) and log energies (T,) of samples between -1 and 1."""
+def compute_mfcc(samples: np.ndarray, options: Mfcc) -> np.ndarray:
+    """`aligned` rows of [cepstra, zeros, log energy], from int16 samples or float32 ones between -1 and 1."""
     size, shift = options.window_size, options.shift
     if options.snip_edges:
         count = max(0, 1 + (len(samples) - size) // shift)
@@ -72,19 +73,12 @@ def compute_mfcc(samples: np.ndarray, options: Mfcc) -> tuple[np.ndarray, np.nda
         count = (len(samples) + shift // 2) // shift
         if count:
             samples = np.pad(samples, size + shift, "symmetric")[size + shift + shift // 2 - size // 2 :]
-    fft_size, arguments = _plan(options)
-    noise = np.random.default_rng(0) if options.dither else None
-    result = np.empty((count, round_up(options.num_ceps + 1, 16)), np.float32)
-    step = round_up(_BLOCK_SAMPLES // shift, 16)
-    for first in range(0, count, step):
-        rows = result[first : first + step]
-        block = aligned((len(rows) - 1) * shift + size)
-        np.multiply(samples[first * shift :][: len(block)], _SIXTEEN_BIT_SCALE, out=block)
-        if noise:
-            block += options.dither * noise.standard_normal(len(block), np.float32)
-        require(block.min() > -1e12 and block.max() < 1e12, "the audio holds samples that are NaN, infinite or huge")
-        cepstra.mfcc(block, *arguments, scratch(cepstra.scratch_size(fft_size, options.num_mel_bins)), rows)
-    energies = result[:, options.num_ceps].copy()
-    if options.use_energy:
-        result[:, 0] = np.maximum(energies, np.log(options.energy_floor)) if options.energy_floor > 0 else energies
-    return result[:, : options.num_ceps], energies
+    scale = 1.0 if samples.dtype == np.int16 else _SIXTEEN_BIT_SCALE
+    if options.dither:
+        noise = np.random.default_rng(0).standard_normal(len(samples), np.float32)
+        noise *= options.dither / scale
+        samples = np.add(noise, samples, out=noise)
+    (space, arguments), rows = _plan(options), aligned((count, round_up(options.num_ceps + 1, 16)))
+    sound = cepstra.mfcc(np.ascontiguousarray(samples), scale, *arguments, scratch(space), rows)
+    require(sound, "the audio holds samples that are NaN, infinite or huge")
+    return rows

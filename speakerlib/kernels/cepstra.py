@@ -9,10 +9,11 @@ from speakerlib.kernels.jit import In, Out, inline, kernel
 from speakerlib.kernels.simd import LANES, Pointer, Vector, address, fma, load, maximum, store, transpose
 
 _EPSILON = float(np.finfo(np.float32).eps)
+_LOUDEST = 1e12  # Keeps a frame's energy inside float32.
 
 
-def scratch_size(fft_size: int, bins: int) -> int:
-    return 4 * LANES * (2 * fft_size + 2 * bins + 4 * LANES)
+def scratch_size(fft_size: int, shift: int, bins: int) -> int:
+    return 4 * LANES * (3 * fft_size + shift + 2 * bins + 4 * LANES)
 
 
 @inline
@@ -67,9 +68,20 @@ def _weighted_sum(rows: Pointer, weights: Any, output: int, first: int, last: in
     return total
 
 
+@inline
+def _scale(samples: Pointer, count: int, factor: float, scaled: Pointer) -> bool:
+    """False if a sample is NaN or huge."""
+    sound = True
+    for i in range(count):
+        scaled[i] = value = np.float32(samples[i]) * np.float32(factor)
+        sound &= abs(value) < np.float32(_LOUDEST)
+    return sound
+
+
 @kernel
 def mfcc(
     samples: In,
+    scale: float,
     shift: int,
     window: In,
     remove_dc: bool,
@@ -80,12 +92,15 @@ def mfcc(
     filters: In,
     spans: In,
     transform: In,
+    use_energy: bool,
+    energy_floor: float,
     scratch: Out,
     result: Out,
-) -> None:
-    """Writes each frame's cepstra and then its log energy. `samples` is `aligned`; rows of `result` are padded to 16.
+) -> bool:
+    """Writes each frame's cepstra and, last in its row, the log energy. Rows of `result` are padded to 16.
 
-    twiddles[k] is exp(-2 pi i k / FFT size), and filter b is zero outside spans[b].
+    twiddles[k] is exp(-2 pi i k / FFT size), and filter b is zero outside spans[b]. Returns False if
+    `samples` times `scale` holds a value that is NaN or huge.
     """
     length, count, width = len(window), len(reversed_order), result.shape[1]
     signal, free = carve_floats(address(scratch), max(2 * count, LANES) * LANES)
@@ -93,12 +108,15 @@ def mfcc(
     bands, free = carve_floats(free, len(filters) * LANES)
     cepstra, free = carve_floats(free, width * LANES)
     offsets, free = carve_words(free, LANES)
+    scaled, free = carve_floats(free, (LANES - 1) * shift + length)
     for first in range(0, len(result), LANES):
         present = min(LANES, len(result) - first)
+        if not _scale(address(samples) + first * shift, (present - 1) * shift + length, scale, scaled):
+            return False
         for lane in range(LANES):
-            offsets[lane] = (first + min(lane, present - 1)) * shift
+            offsets[lane] = min(lane, present - 1) * shift
         for i in range(0, length, LANES):
-            transpose(address(samples) + i, offsets, signal + i * LANES)
+            transpose(scaled + i, offsets, signal + i * LANES)
 
         mean = zeros()
         for i in range(length if remove_dc else 0):
@@ -121,7 +139,9 @@ def mfcc(
             store(bands + band * LANES, log(maximum(total, _EPSILON)))
         for c in range(width):
             store(cepstra + c * LANES, _weighted_sum(bands, transform, c, 0, len(filters) if c < len(transform) else 0))
-        store(cepstra + len(transform) * LANES, log(maximum(energy, _EPSILON)))
+        store(cepstra + (width - 1) * LANES, log(maximum(energy, _EPSILON)))
+        if use_energy:
+            store(cepstra, log(maximum(energy, max(_EPSILON, energy_floor))))
 
         for lane in range(LANES):
             offsets[lane] = lane * LANES
@@ -129,3 +149,4 @@ def mfcc(
             transpose(cepstra + c * LANES, offsets, signal)
             for lane in range(present):
                 store(address(result) + ((first + lane) * width + c), _row(signal, lane))
+    return True

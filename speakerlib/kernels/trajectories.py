@@ -1,21 +1,21 @@
-"""Filters along time, with one feature dimension in each lane.
-
-Arrays are `aligned`. The last store to a row spills into the next row, which is written later.
-"""
+"""Filters along time."""
 
 import numpy as np
 
-from speakerlib.kernels.common import exp, zeros
-from speakerlib.kernels.jit import In, Out, kernel
+from speakerlib.kernels.common import zeros
+from speakerlib.kernels.jit import In, Out, inline, kernel
 from speakerlib.kernels.simd import (
     LANES,
+    Vector,
     address,
-    convert,
     fma,
     lane_numbers,
     load,
+    maximum,
     minimum,
-    reduce_sum,
+    reduce_max,
+    reduce_min,
+    retyped,
     splat,
     store,
     where,
@@ -23,20 +23,25 @@ from speakerlib.kernels.simd import (
 
 
 @kernel
-def filter_rows(frames: In, taps: In, result: Out) -> None:
-    """Each row of centred `taps` filters every dimension, into its own columns. The edge frames repeat."""
-    count, dim = frames.shape
-    reach = taps.shape[1] // 2
+def filter_rows(frames: In, first_column: int, taps: In, kept: In, result: Out) -> None:
+    """Each row of centred `taps` filters the dimensions from `first_column` on, into its own columns.
+
+    Only the `kept` frames are written. The edge frames repeat. Both arrays are `aligned`: the last store to
+    a row spills into the next row, which is written later.
+    """
+    (count, stride), dim, reach = frames.shape, result.shape[1] // len(taps), taps.shape[1] // 2
+    target = address(result)
     for t in range(count):
-        for order in range(len(taps)):
+        for order in range(len(taps) if kept[t] else 0):
             for d in range(0, dim, LANES):
                 total = zeros()
                 for i in range(taps.shape[1]):
                     tap = taps[order, i]
                     if tap != 0:
                         source = min(max(t + i - reach, 0), count - 1)
-                        total = fma(load(address(frames) + (source * dim + d), LANES), tap, total)
-                store(address(result) + ((t * len(taps) + order) * dim + d), total)
+                        total = fma(load(address(frames) + (source * stride + first_column + d), LANES), tap, total)
+                store(target + d, total)
+            target = target + dim
 
 
 @kernel
@@ -64,48 +69,37 @@ def normalise_sliding(frames: In, window: int, scale: bool, sums: Out, result: O
             target[d] = centred
 
 
+@inline
+def _count(counts: tuple[Vector, Vector], values: Vector, other: Vector) -> tuple[Vector, Vector]:
+    return where(other < values, counts[0] + 1, counts[0]), where(other <= values, counts[1] + 1, counts[1])
+
+
 @kernel
-def warp(frames: In, quantiles: In, ranks: Out, result: Out) -> None:
+def warp(frames: In, quantiles: In, line: Out, result: Out) -> None:
     """Maps each value by its rank in a centred window of (len(quantiles) + 1) / 2 frames, at most all of them.
 
-    The rank counts smaller values twice and equal ones once, so ties share their middle rank.
+    The rank counts smaller values twice and equal ones once, so ties share their middle rank. Sixteen frames
+    lie in the lanes, and share the middle of their windows. `line` is work space for 16 floats.
     """
     count, dim = frames.shape
-    window = (len(quantiles) + 1) // 2
-    for t in range(count):
-        begin = min(max(t - window // 2, 0), count - window)
-        for d in range(0, dim, LANES):
-            value = load(address(frames) + (t * dim + d), LANES)
-            below = up_to = other_below = other_up_to = splat(np.int32(0), LANES)
-            for i in range(begin, begin + window):
-                other = load(address(frames) + (i * dim + d), LANES)
-                # Two counts of each kind take turns, which hides their latency.
-                below, other_below = other_below, where(other < value, below + 1, below)
-                up_to, other_up_to = other_up_to, where(other <= value, up_to + 1, up_to)
-            store(address(ranks), below + other_below + up_to + other_up_to - 1)
-            for lane in range(min(LANES, dim - d)):
-                result[t, d + lane] = address(quantiles)[address(ranks)[lane]]
-
-
-@kernel
-def fit_two_gaussians(values: In, count: int, iterations: int, model: Out) -> None:
-    """EM on the first `count` values, which zeros follow. `model` is (weight, mean, variance) for each Gaussian."""
-    for _ in range(iterations):
-        offset = np.log(model[0, 0] / model[1, 0]) - 0.5 * np.log(model[0, 2] / model[1, 2])
-        n = first = second = all_first = all_second = splat(0.0, LANES)
-        for i in range(0, count, LANES):
-            x = load(address(values) + i, LANES)
-            low, high = x - model[0, 1], x - model[1, 1]
-            odds = fma(high * high, 0.5 / model[1, 2], fma(low * low, -0.5 / model[0, 2], offset))
-            lesser = exp(minimum(odds, 0.0 - odds))
-            share = where(odds < 0.0, lesser, 1.0) / (lesser + 1.0)
-            posterior, wide = convert(where(lane_numbers() < count - i, share, 0.0), np.float64), convert(x, np.float64)
-            n, first, second = n + posterior, fma(posterior, wide, first), fma(posterior, wide * wide, second)
-            all_first, all_second = all_first + wide, fma(wide, wide, all_second)
-        low_sums = reduce_sum(n), reduce_sum(first), reduce_sum(second)
-        high_sums = count - low_sums[0], reduce_sum(all_first) - low_sums[1], reduce_sum(all_second) - low_sums[2]
-        for gaussian in range(2):
-            mass, total, squares = high_sums if gaussian else low_sums
-            mass = max(mass, 1e-6)
-            model[gaussian, 0], model[gaussian, 1] = mass / count, total / mass
-            model[gaussian, 2] = max(squares / mass - (total / mass) ** 2, 1e-2)
+    window, ranks, zero = (len(quantiles) + 1) // 2, retyped(address(line), np.int32), splat(np.int32(0), LANES)
+    for first in range(0, count, LANES):
+        present = min(LANES, count - first)
+        begins = minimum(maximum(lane_numbers() + (first - window // 2), 0), count - window)
+        earliest, latest = reduce_min(begins), reduce_max(begins)
+        shared = max(0, earliest + window - latest) // 2 * 2
+        for d in range(dim):
+            column = address(frames) + d
+            for lane in range(present):
+                line[lane] = column[(first + lane) * dim]
+            values = load(address(line), LANES)
+            even = odd = zero, zero  # Two counts of each kind hide their latency.
+            for i in range(latest, latest + shared, 2):
+                even, odd = _count(even, values, column[i * dim]), _count(odd, values, column[(i + 1) * dim])
+            for edge in range(earliest, latest + window - shared):
+                i = edge if edge < latest else edge + shared
+                started = where(begins <= i, splat(column[i * dim], LANES), np.inf)
+                even = _count(even, values, where(i - window < begins, started, np.inf))
+            store(ranks, even[0] + even[1] + odd[0] + odd[1] - 1)
+            for lane in range(present):
+                address(result)[(first + lane) * dim + d] = address(quantiles)[ranks[lane]]
