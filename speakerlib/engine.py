@@ -28,6 +28,11 @@ class Engine:
         """Results in the tasks' order. Few are held at a time, so memory does not grow with their number."""
         return progress(self._run(function, tasks), label, len(tasks) if isinstance(tasks, Sized) else None)
 
+    @property
+    def local(self) -> "Engine":
+        """For work that is not worth sending to another machine."""
+        return Engine(self.jobs)
+
     def _run(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         if self.jobs == 1 or (isinstance(tasks, Sized) and len(tasks) == 1):
             yield from map(function, tasks)

@@ -110,7 +110,7 @@ class Normaliser:
 
         def compute() -> list[Arrays]:
             batches = batched(self._features, len, BATCH_FRAMES, BATCH_UTTERANCES)
-            scores = np.vstack(list(Engine(self._engine.jobs).map(score, batches, "scoring the cohort")))
+            scores = np.vstack(list(self._engine.local.map(score, batches, "scoring the cohort")))
             moments = self._moments(scores.T)
             for column, mask in _others(self._models.cohort_owners, bank.owners).items():
                 moments[:, column] = self._moments(scores[mask, column][None])[:, 0]

@@ -74,9 +74,9 @@ def main(job: Job) -> None:
         return
     models, out, system, engine = job.path("models"), job.out_file(), job.system(), job.engine
     start = working_time()
-    data, trials = Dataset(job.path("data")), read_trials(job.path("trials"))
+    data, trials = Dataset(job.path("data")), read_trials(job.path("trials"), engine.local.map)
     reading = working_time() - start
     gallery = Gallery.open(models, system, engine)
     start = working_time()
-    write_scores(out, trials, score_trials(gallery, data, trials, engine))
+    write_scores(out, trials, score_trials(gallery, data, trials, engine), engine.local.map)
     log.info("%d trials in %.4f s after start-up", len(trials), reading + working_time() - start)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from helpers import random_gmm, read_features, write, write_features
 from speakerlib.dataset import Dataset, load
+from speakerlib.engine import Engine
 from speakerlib.errors import InputError
 from speakerlib.frontend.kaldi_conf import read_conf
 from speakerlib.gmm.model import DiagGmm
@@ -204,13 +205,17 @@ def test_trials_and_scores_round_trip(rows):
     np.testing.assert_allclose(values, scores, atol=7e-7, rtol=0)
 
 
-def test_long_lists_cross_block_borders(monkeypatch):
+@pytest.mark.parametrize("mapped", [map, Engine(3).map])
+def test_long_lists_cross_block_borders(monkeypatch, mapped):
     monkeypatch.setattr(lists, "_BLOCK", 50)
+    monkeypatch.setattr("speakerlib.kaldi.columns._WRITE_BYTES", 500)
     lines = [f"model{n % 7} utterance-with-a-long-name{n % 31} target" for n in range(200)]
-    trials = read_trials(write("trials", "\n".join(lines)))
+    trials = read_trials(write("trials", "\n".join(lines)), mapped)
     assert [f"{trials.name(i)} target" for i in range(len(trials))] == lines
+    write_scores(Path("scores"), trials, np.arange(200.0), mapped)
+    assert Path("scores").read_text().splitlines() == [line.replace("target", f"{n:f}") for n, line in enumerate(lines)]
     with pytest.raises(InputError, match=r"trials:201: expected 3 fields"):
-        read_trials(write("trials", "\n".join([*lines, "a b"])))
+        read_trials(write("trials", "\n".join([*lines, "a b", *lines, "c"])), mapped)
 
 
 @given(st.text(min_size=1).map(str.strip).filter(bool))

@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,7 +16,11 @@ from speakerlib.kernels import text as kernels
 from speakerlib.kernels.buffers import aligned, aligned_copy
 
 _LONGEST_NUMBER = 64
-_WRITE_BYTES = 1 << 22
+_WRITE_BYTES = 1 << 21
+
+Parsed = TypeVar("Parsed")
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # The built-in map, or one that uses threads.
+Numbered = tuple[list[str], np.ndarray]  # Distinct words, and each row's place among them.
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,13 @@ class Block:
     def words(self, rows: np.ndarray, column: int) -> list[str]:
         text = self.text.data
         return [str(text[start:end], "utf-8") for start, end in self.spans[rows, column].tolist()]
+
+    def numbered(self, column: int) -> Numbered:
+        """The words in the order in which they first come."""
+        rows = len(self.spans)
+        slots, places, firsts = np.zeros(2 << rows.bit_length(), np.int32), *np.empty((2, rows), np.int32)
+        distinct = kernels.number_words(self.text, self.spans, column, slots, places, firsts)
+        return self.words(firsts[:distinct], column), places
 
     def numbers(self, column: int) -> np.ndarray:
         starts, ends = self.spans[:, column].T
@@ -56,58 +68,57 @@ def _number(word: bytes) -> float:
         return np.nan
 
 
-def read_columns(path: Path, widths: tuple[int, ...], layout: str) -> Iterator[Block]:
-    """Every line has as many fields as the first, which must be one of `widths`."""
-    for first, lines in read_blocks(path):
-        if not (filled := re.search(r"\S.*", lines)):
-            continue
-        lines = lines if lines.isascii() else re.sub(r"[^\S\n]", " ", lines)
-        width = len(filled[0].split(None, max(widths)))
-        text = aligned_copy(np.frombuffer((lines + "\n").encode(), np.uint8), np.uint8)
-        spans = np.empty((len(text) // (2 * width) + 2, width, 2), np.int32)
-        rows = (
-            kernels.split_fields(text, width, spans) if width in widths else -1 - lines.count("\n", 0, filled.start())
+def read_columns(
+    path: Path, widths: tuple[int, ...], layout: str, parse: Callable[[Block], Parsed], mapped: Map = map
+) -> Iterator[Parsed]:
+    """What `parse` makes of each block. Every line has as many fields as the first, which must be one of `widths`."""
+
+    def blocks() -> Iterator[tuple[int, str, int]]:
+        width = 0
+        for first, lines in read_blocks(path):
+            if filled := re.search(r"\S.*", lines):
+                width = width or len(filled[0].split(None, max(widths)))
+                if width not in widths:
+                    raise wrong_line(first, lines, lines.count("\n", 0, filled.start()), widths)
+                yield first, lines, width
+
+    def wrong_line(first: int, lines: str, row: int, allowed: tuple[int, ...]) -> InputError:
+        expected, found = " or ".join(map(str, allowed)), lines.split("\n")[row].strip()[:80]
+        return InputError(
+            f"{path}:{first + row}: expected {expected} fields between spaces ({layout}), found {found!r}"
         )
-        if rows < 0:
-            expected, found = (
-                " or ".join(map(str, widths if width not in widths else [width])),
-                lines.split("\n")[-1 - rows].strip()[:80],
-            )
-            raise InputError(
-                f"{path}:{first - 1 - rows}: expected {expected} fields between spaces ({layout}), found {found!r}"
-            )
-        widths = (width,)
-        if rows:
-            yield Block(path, first, text, spans[:rows])
+
+    def split(block: tuple[int, str, int]) -> Parsed:
+        first, lines, width = block
+        encoded = (lines if lines.isascii() else re.sub(r"[^\S\n]", " ", lines)).encode()
+        text = aligned(len(encoded) + 1, np.uint8)
+        text[:-1], text[-1] = np.frombuffer(encoded, np.uint8), ord("\n")
+        spans = np.empty((len(text) // (2 * width) + 2, width, 2), np.int32)
+        if (rows := kernels.split_fields(text, width, spans)) <= 0:
+            raise wrong_line(first, lines, max(0, -1 - rows), (width,))
+        return parse(Block(path, first, text, spans[:rows]))
+
+    return mapped(split, blocks())
 
 
 class Column:
-    """Numbers a column's distinct words as they come."""
+    """Joins the numberings of a column's blocks."""
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = defaultdict(count().__next__)
         self._blocks = [np.empty(0, np.int32)]
 
-    def extend(self, block: Block, column: int) -> None:
-        rows = len(block.spans)
-        slots, numbers, firsts = (
-            np.zeros(2 << rows.bit_length(), np.int32),
-            np.empty(rows, np.int32),
-            np.empty(rows, np.int32),
-        )
-        distinct = kernels.number_words(block.text, block.spans, column, slots, numbers, firsts)
-        self._blocks.append(
-            np.array([self._numbers[word] for word in block.words(firsts[:distinct], column)], np.int32)[numbers]
-        )
+    def extend(self, words: list[str], places: np.ndarray) -> None:
+        self._blocks.append(np.fromiter(map(self._numbers.__getitem__, words), np.int32, len(words)).take(places))
 
-    def finish(self) -> tuple[list[str], np.ndarray]:
+    def finish(self) -> Numbered:
         return list(self._numbers), np.concatenate(self._blocks)
 
 
 def score_lines(
-    lefts: Sequence[str], rights: Sequence[str], left: np.ndarray, right: np.ndarray, scores: np.ndarray
+    lefts: Sequence[str], rights: Sequence[str], left: np.ndarray, right: np.ndarray, scores: np.ndarray, mapped: Map
 ) -> Iterator[memoryview]:
-    """ "lefts[left[i]] rights[right[i]] scores[i]", in blocks."""
+    """Blocks of the lines "lefts[left[i]] rights[right[i]] scores[i]"."""
     require(
         not len(scores) or max(scores.max(), -scores.min()) < 1e12,
         "a score is beyond 1e12 or not a number, and cannot be written",
@@ -116,8 +127,11 @@ def score_lines(
     ends = np.append(0, np.flatnonzero(names == ord(" ")) + 1)
     longest = 2 * int(np.diff(ends).max(initial=0)) + kernels.NUMBER_WIDTH
     step = _WRITE_BYTES // longest + 1
-    text = aligned(min(step, len(scores)) * longest, np.uint8)
-    for start in range(0, len(scores), step):
+
+    def lines(start: int) -> memoryview:
         part = slice(start, start + step)
         pairs = left[part].astype(np.int64), right[part].astype(np.int64) + len(lefts)
-        yield text.data[: kernels.format_scores(names, ends, *pairs, scores[part].astype(np.float64), text)]
+        text = aligned(len(pairs[0]) * longest, np.uint8)
+        return text.data[: kernels.format_scores(names, ends, *pairs, scores[part].astype(np.float64), text)]
+
+    return mapped(lines, range(0, len(scores), step))

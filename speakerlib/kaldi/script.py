@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -55,7 +56,7 @@ def read_script(path: Path, report: Report = refuse) -> dict[str, Entry]:
                 continue
         file, _, offset = source.rpartition(":")
         if file and offset.isdecimal() and len(offset) < 16:
-            entries[key] = Entry(key, file, int(offset), part, path, line, cwd)
+            entries[key] = Entry(key, sys.intern(file), int(offset), part, path, line, cwd)
         else:
             entries[key] = Entry(key, source, 0, part, path, line, cwd)
     return entries

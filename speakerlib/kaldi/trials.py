@@ -9,7 +9,7 @@ import numpy as np
 
 from speakerlib.errors import InputError, first_few, require
 from speakerlib.files import atomic_file
-from speakerlib.kaldi.columns import Column, read_columns, score_lines
+from speakerlib.kaldi.columns import Block, Column, Map, Numbered, read_columns, score_lines
 from speakerlib.kaldi.lists import line_holding
 
 _LABELS = {"target": True, "tgt": True, "nontarget": False, "non-target": False, "imp": False, "1": True, "0": False}
@@ -45,12 +45,16 @@ def voxceleb_id(path: str) -> str:
     return "-".join([*folders[-2:], name.rpartition(".")[0] or name])
 
 
-def read_trials(path: Path) -> Trials:
+def _numbered(block: Block) -> list[Numbered]:
+    return [block.numbered(column) for column in range(block.spans.shape[1])]
+
+
+def read_trials(path: Path, mapped: Map = map) -> Trials:
     """Reads "model utterance [target|nontarget]", or VoxCeleb's "[1|0] a/b/1.wav c/d/2.wav"."""
     columns = [Column() for _ in range(3)]
-    for block in read_columns(path, (2, 3), "model utterance target|nontarget"):
-        for column in range(block.spans.shape[1]):
-            columns[column].extend(block, column)
+    for block in read_columns(path, (2, 3), "model utterance target|nontarget", _numbered, mapped):
+        for column, numbered in zip(columns, block, strict=False):
+            column.extend(*numbered)
     left, right, label = (column.finish() for column in columns)
     require(left[0], f"{path} holds no trials")
     if (label[0] or right[0])[0].lower().endswith((".wav", ".m4a", ".flac")) and "/" in right[0][0].replace("\\", "/"):
@@ -63,7 +67,7 @@ def read_trials(path: Path) -> Trials:
     return Trials(left[0], right[0], left[1], right[1], is_target, str(path))
 
 
-def _renamed(paths: list[str], index: np.ndarray) -> tuple[list[str], np.ndarray]:
+def _renamed(paths: list[str], index: np.ndarray) -> Numbered:
     ids, renumbered = np.unique([voxceleb_id(path) for path in paths], return_inverse=True)
     return ids.tolist(), renumbered[index]
 
@@ -71,9 +75,9 @@ def _renamed(paths: list[str], index: np.ndarray) -> tuple[list[str], np.ndarray
 def read_scores(path: Path) -> tuple[Trials, np.ndarray]:
     """Reads "model utterance score"."""
     models, utterances, scores = Column(), Column(), [np.empty(0)]
-    for block in read_columns(path, (3,), "model utterance score"):
-        models.extend(block, 0)
-        utterances.extend(block, 1)
+    for block in read_columns(path, (3,), "model utterance score", lambda block: block):
+        models.extend(*block.numbered(0))
+        utterances.extend(*block.numbered(1))
         scores.append(block.numbers(2))
     (model_ids, model_index), (utterance_ids, utterance_index) = models.finish(), utterances.finish()
     return Trials(model_ids, utterance_ids, model_index, utterance_index, source=str(path)), np.concatenate(scores)
@@ -108,10 +112,10 @@ def positions(names: Sequence[str], among: Sequence[str]) -> np.ndarray:
     return np.array([index.get(name, -1) for name in names], np.int64)
 
 
-def write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:
+def write_scores(path: Path, trials: Trials, scores: np.ndarray, mapped: Map = map) -> None:
+    pairs = trials.models, trials.utterances, trials.model_index, trials.utterance_index
     with atomic_file(path) as stream:
-        for lines in score_lines(trials.models, trials.utterances, trials.model_index, trials.utterance_index, scores):
-            stream.write(lines)
+        stream.writelines(score_lines(*pairs, scores, mapped))
 
 
 def write_trials(path: Path, trials: Trials) -> None:

@@ -74,7 +74,7 @@ def _scale(samples: Pointer, count: int, factor: float, scaled: Pointer) -> bool
     sound = True
     for i in range(count):
         scaled[i] = value = np.float32(samples[i]) * np.float32(factor)
-        sound &= abs(value) < np.float32(_LOUDEST)
+        sound &= bool(abs(value) < np.float32(_LOUDEST))
     return sound
 
 
