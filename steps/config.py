@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -142,8 +142,13 @@ class Command:
             require(
                 in_recipe or re.search(rf"\b{key}=", usage), f"{step} takes no {key}=; see speakerlib {step} --help"
             )
-        command.overrides[:0] = _kaldi_overrides(step, command.plain, command.chosen)
-        return command
+        return command if command.multirun else command.point(command.overrides)
+
+    def point(self, overrides: list[str]) -> "Command":
+        """A single run with these overrides, and with what the user's Kaldi files imply for it."""
+        single = replace(self, plain=dict(self.plain), overrides=list(overrides), multirun=False)
+        single.overrides[:0] = _kaldi_overrides(self.step, single.plain, single.chosen)
+        return single
 
     def _set_plain(self, key: str, value: str) -> None:
         require(value, f"{key}= needs a value")
@@ -212,9 +217,9 @@ class Command:
     def as_yaml(self) -> str:
         return OmegaConf.to_yaml(self.compose())
 
-    def job(self, config: DictConfig | None = None) -> Job:
+    def job(self) -> Job:
         with explained():
-            values: Any = OmegaConf.to_container(config or self.compose(), resolve=True)
+            values: Any = OmegaConf.to_container(self.compose(), resolve=True)
         return Job(self.step, values, self.plain, self.chosen)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,15 +22,18 @@ from speakerlib.steps.run import run_stages
 _QUIET = ["hydra/job_logging=none", "hydra/hydra_logging=none"]
 
 
-def _run_point(command: Command, config: DictConfig) -> tuple[list[str], list[dict[str, Any]] | str]:
-    """The point's overrides, and its metrics or its error. It may run in a launcher's fresh process."""
+def _run_point(command: Command, _: DictConfig) -> tuple[list[str], list[dict[str, Any]] | str]:
+    """The point's overrides, and its metrics or its error. It may run in a launcher's fresh process.
+
+    Its configuration is composed anew, since Kaldi's files apply to some front ends only.
+    """
     set_up_process()
     overrides = list(HydraConfig.get().overrides.task)
     name = re.sub(
         r"[^\w.,=@+-]", "_", ",".join(word for word in overrides if not word.startswith(("recipe=", "nj=", "engine")))
     )
     try:
-        with command.job(config) as job:
+        with command.point(overrides).job() as job:
             experiment = Experiment(job, f"{name[:160]}-{fingerprint(overrides, command.plain)[:6]}".lstrip("-."))
             run_stages(experiment)
             return overrides, [read_json(experiment.scores(row).folder / "metrics.json") for row in experiment.rows]
@@ -38,6 +42,8 @@ def _run_point(command: Command, config: DictConfig) -> tuple[list[str], list[di
 
 
 def sweep(command: Command) -> None:
+    root = experiment_root(Path(command.plain["exp"][0]) if "exp" in command.plain else None, command.chosen["recipe"])
+    command = replace(command, plain=command.plain | {"exp": [str(root)]})
     with tempfile.TemporaryDirectory() as hydra_folder, explained():
         overrides = [*command.overrides, *_QUIET, f"hydra.sweep.dir='{hydra_folder}'"]
         batches = command.hydra().multirun("config", partial(_run_point, command), overrides)
@@ -52,8 +58,7 @@ def sweep(command: Command) -> None:
             settings = [word for word in swept if not word.startswith("scorer=")]
             results += [metrics | {"label": " ".join([metrics["label"], *settings])} for metrics in outcome]
     if results:
-        exp = Path(command.plain["exp"][0]) if "exp" in command.plain else None
-        folder = experiment_root(exp, command.chosen["recipe"]) / "sweep"
+        folder = root / "sweep"
         write_comparison(folder, results)
         print(results_table(results).as_text())
         print(f"\nTable and plot: {folder / 'results.csv'}, {folder / 'error_vs_time.png'}")

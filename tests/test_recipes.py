@@ -12,6 +12,7 @@ import soundfile
 from conftest import SMALL_DEMO
 from helpers import CHECKOUT, OWN_VENV, read_features, read_scores, snapshot, write
 from speakerlib import Recognizer
+from speakerlib.gmm.model import DiagGmm
 from speakerlib.kaldi.data_dir import read_clips
 from speakerlib.kaldi.lists import read_pairs
 from speakerlib.steps.experiment import Product
@@ -257,3 +258,10 @@ def test_raw_features_and_audio_mix_only_with_known_options(egs, cli, kaldi):
     cli("identify models=exp/models", read_clips(Path("data/test"))["voice0000-test00"].source, fails="unknown")
     kaldi("rm data/test/{feats,vad}.scp")
     cli(*command, "mfcc_conf=none", fails="some only audio")
+
+
+def test_a_sweeps_points_use_kaldis_conf_files_as_single_runs_do(egs, cli):
+    write("conf/mfcc.conf", "--sample-frequency=8000\n--num-ceps=9\n")
+    cli("run -m exp=exp train_data=data/train em.num_gauss=4 features=kaldi_sid,tuned", *egs)
+    dims = [DiagGmm.read(path).dim for path in sorted(Path("exp/sweep").glob("*/ubm/final.dubm"))]
+    assert dims == [27, 38]
