@@ -26,7 +26,7 @@ from speakerlib.kaldi.sources import files_behind
 from speakerlib.kaldi.trials import read_trials
 from speakerlib.local.corpus import INFO, Request
 from speakerlib.models import UBM_FILE
-from speakerlib.scorers.registry import create_scorer, identity
+from speakerlib.scorers.registry import create_scorer, identity, with_option
 from speakerlib.steps.job import Job
 from speakerlib.system import System
 
@@ -104,6 +104,15 @@ def _contents(folder: Path) -> Any:
     for name in lists.keys() & {"feats.scp", "vad.scp"}:
         sources |= {entry.source for entry in read_script(folder / name).values()}
     return lists, sorted((path, stamp(path)) for source in sources for path in files_behind(source))
+
+
+def _share_option(entries: list[dict[str, Any]], default: str, key: str, value: Any) -> None:
+    """Gives scorer.KEY=VALUE to each listed scorer that takes it."""
+    changed = [with_option(entry.get("scorer", default), key, value) for entry in entries]
+    require(any(changed), f"none of the listed scorers takes scorer.{key}; choose one with scorer=NAME")
+    for entry, spec in zip(entries, changed, strict=True):
+        if spec and entry.get("scorer", default) != default:
+            entry["scorer"] = spec
 
 
 class Experiment:
@@ -192,9 +201,12 @@ class Experiment:
         job = self.job
         listed = [] if "scorer" in job.chosen else job.config["scorers"]
         entries = [dict(entry) if isinstance(entry, dict) else {"scorer": entry} for entry in listed or [{}]]
+        for key, value in job.config["scorer"].items() if listed else ():
+            if f"scorer.{key}" in job.chosen:
+                _share_option(entries, job.config["scorer"]["name"], key, value)
         for entry in entries:
             if entry.get("scorer") == job.config["scorer"]["name"]:
-                del entry["scorer"]  # So that scorer.KEY=VALUE applies to it.
+                del entry["scorer"]  # So that a recipe's own `scorer:` options apply to it.
             create_scorer(self._system(entry).scorer)
         return entries
 

@@ -15,6 +15,7 @@ from speakerlib import Recognizer
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.kaldi.data_dir import read_clips
 from speakerlib.kaldi.lists import read_pairs
+from speakerlib.scorers.registry import create_scorer
 from speakerlib.steps.experiment import Product
 
 TINY = [*SMALL_DEMO, "prepare.speakers=4", "prepare.background_speakers=4", "scorer=gmm"]
@@ -265,3 +266,11 @@ def test_a_sweeps_points_use_kaldis_conf_files_as_single_runs_do(egs, cli):
     cli("run -m exp=exp train_data=data/train em.num_gauss=4 features=kaldi_sid,tuned", *egs)
     dims = [DiagGmm.read(path).dim for path in sorted(Path("exp/sweep").glob("*/ubm/final.dubm"))]
     assert dims == [27, 38]
+
+
+def test_a_scorer_option_reaches_every_listed_scorer_that_takes_it(cli):
+    command = ["run exp=exp", *TINY[:-1], "scorer.relevance=2"]
+    cli(*command, "scorers=[gmm,linear,mllr,cascade]")
+    scorers = {path.name: create_scorer(metrics(path)["system"]["scorer"]) for path in Path("exp/results").iterdir()}
+    assert [scorers["gmm"].relevance, scorers["linear"].relevance, scorers["cascade"].fine.relevance] == [2, 2, 2]
+    cli(*command, "scorers=[mllr]", fails="scorer.relevance")

@@ -55,9 +55,24 @@ def default_options(name: str) -> dict[str, Any]:
     return {field.name: getattr(scorer, field.name) for field in fields(scorer) if field.name not in children(name)}
 
 
+def _as_options(spec: str | Mapping[str, Any]) -> dict[str, Any]:
+    return {"name": spec} if isinstance(spec, str) else dict(spec)
+
+
+def with_option(spec: str | Mapping[str, Any], key: str, value: Any) -> dict[str, Any] | None:
+    """The spec with this option wherever the scorer or a child takes it and has none yet; None if nowhere."""
+    options = _as_options(spec)
+    name = str(options.get("name"))
+    changes = {key: value} if key in default_options(name) and key not in options else {}
+    for role, default in children(name).items():
+        if changed := with_option(options.get(role, default), key, value):
+            changes[role] = changed
+    return options | changes if changes else None
+
+
 def create_scorer(spec: str | Mapping[str, Any]) -> Scorer:
     """From a name, or from {"name": ..., option: value, ...}, where a child's value is such a spec again."""
-    options = {"name": spec} if isinstance(spec, str) else dict(spec)
+    options = _as_options(spec)
     name = str(options.pop("name", None))
     chosen = {role: create_scorer(options.get(role, default)) for role, default in children(name).items()}
     return build(type(default_scorer(name)), default_options(name) | options | chosen, "scorer.")
