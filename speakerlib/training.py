@@ -76,6 +76,8 @@ def fit_ubm(data: Dataset, keys: list[str], options: Em, engine: Engine, workspa
 
 def train_ubm(data: Dataset, out: Path, options: Em, engine: Engine) -> None:
     require(not (out / MANIFEST).exists(), f"{out} is a model directory, whose UBM cannot change; choose another out=")
+    theirs = (out / UBM_FILE).exists() and not (out / RECORD).exists()
+    require(not theirs, f"{out} holds a UBM that this step did not write; choose another out=")
     with output_folder(out, UBM_FILE) as staging:
         (staging / UBM_FILE).write_bytes(fit_ubm(data, sorted(data.entries), options, engine, staging).to_bytes())
         write_json(staging / RECORD, data.front_end)

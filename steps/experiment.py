@@ -16,7 +16,7 @@ from typing import Any
 from speakerlib.dataset import listed_speakers
 from speakerlib.enrolment import model_utterances
 from speakerlib.errors import require
-from speakerlib.files import digest, fingerprint, locked, read_json, stamp, write_text
+from speakerlib.files import digest, fingerprint, locked, read_json, stamp, write_json
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.gmm.em import Em
 from speakerlib.kaldi.data_dir import read_optional
@@ -25,7 +25,7 @@ from speakerlib.kaldi.script import read_script
 from speakerlib.kaldi.sources import files_behind
 from speakerlib.kaldi.trials import read_trials
 from speakerlib.local.corpus import INFO, Request
-from speakerlib.models import UBM_FILE
+from speakerlib.models import CONVERTED, UBM_FILE
 from speakerlib.scorers.registry import create_scorer, identity, with_option
 from speakerlib.steps.job import Job
 from speakerlib.system import System
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 SETS = ("train", "enroll", "test", "strangers", "everything")
 _CORPORA = ("demo", "librispeech", "folder", "kaldi", "voxceleb")
 _STAGES = {"data": 0, "features": 1, "ubm": 2, "models": 3, "scores": 5}
-_DONE = ".done"
+_DONE = ".done.json"
 _COHORT_SPEAKERS = 20
 
 
@@ -49,7 +49,10 @@ class Product:
 
     @property
     def is_made(self) -> bool:
-        return (self.folder / _DONE).exists() and (self.folder / _DONE).read_text() == self.key
+        if not (self.folder / _DONE).exists():
+            return False
+        done = read_json(self.folder / _DONE)
+        return done["key"] == self.key and all((self.folder / name).exists() for name in done["files"])
 
     def make(self, fill: Callable[[Path], None]) -> None:
         """Once only, also when several processes ask at the same time."""
@@ -60,7 +63,8 @@ class Product:
                 return
             (self.folder / _DONE).unlink(missing_ok=True)
             fill(self.folder)
-            write_text(self.folder / _DONE, self.key)
+            files = [path.name for path in self.folder.iterdir() if path.name[0] != "." and path.name != CONVERTED]
+            write_json(self.folder / _DONE, {"key": self.key, "files": files})
 
     def require(self) -> Path:
         stage = _STAGES[self.kind]

@@ -23,9 +23,10 @@ log = logging.getLogger(__name__)
 
 
 def stage(experiment: Experiment) -> None:
-    if "ubm" in experiment.job.plain:
-        log.info("using the UBM %s", experiment.job.path("ubm"))
-        experiment.link("ubm", None)
+    if given := experiment.job.optional("ubm"):
+        log.info("using the UBM %s", given)
+        if not given.resolve().is_relative_to((experiment.output / "ubm").resolve()):
+            experiment.link("ubm", None)
         return
     data = Dataset(experiment.features("train").require())
     for em in experiment.ems:

@@ -274,3 +274,12 @@ def test_a_scorer_option_reaches_every_listed_scorer_that_takes_it(cli):
     scorers = {path.name: create_scorer(metrics(path)["system"]["scorer"]) for path in Path("exp/results").iterdir()}
     assert [scorers["gmm"].relevance, scorers["linear"].relevance, scorers["cascade"].fine.relevance] == [2, 2, 2]
     cli(*command, "scorers=[mllr]", fails="scorer.relevance")
+
+
+def test_a_rerun_remakes_deleted_scores_and_takes_its_own_ubm(cli):
+    cli("run", *TINY, "exp=exp")
+    before = read_scores("exp/results/gmm/scores")
+    for settings in ([], ["ubm=exp/ubm/final.dubm", "features=mfcc24_warp", "features.mfcc.sample_frequency=8000"]):
+        Path("exp/results/gmm/scores").unlink()
+        cli("run", *TINY, "exp=exp", *settings)
+        assert read_scores("exp/results/gmm/scores") == before

@@ -86,3 +86,12 @@ def test_memory_does_not_grow_with_the_corpus(cli):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.3 * peaks[1]
+
+
+def test_a_ubm_from_elsewhere_is_not_overwritten(cli):
+    write_features("train", {"a-1": np.random.default_rng(0).normal(size=(99, 2)).astype("f")})
+    for _ in range(2):
+        cli("train_ubm data=train out=ubm em.num_gauss=2")
+    Path("ubm/front_end.json").unlink()
+    cli("train_ubm data=train out=ubm em.num_gauss=1", fails="did not write")
+    assert DiagGmm.read(Path("ubm/final.dubm")).size == 2
