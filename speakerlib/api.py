@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from speakerlib.dataset import join
-from speakerlib.decisions import DECISION_PRIOR, Calibrated, posteriors, worth_accepting
+from speakerlib.decisions import DECISION_PRIOR, Calibrated, posteriors, score_scale, worth_accepting
 from speakerlib.engine import Engine
 from speakerlib.enrolment import add_recordings, remove_speakers
 from speakerlib.errors import require
@@ -75,7 +75,7 @@ class Recognizer:
         calibrated = Calibrated.of(self._models)
         self._system = self._chosen_system or (calibrated.system if calibrated else System())
         self._shortlist = create_scorer(self._system.scorer).shortlist()
-        fits = calibrated and _comparable(calibrated.system) == _comparable(self._system)
+        fits = calibrated and score_scale(calibrated.system) == score_scale(self._system)
         self._calibration = calibrated.calibration if calibrated and fits else None
         self._front_end: FrontEnd | None = None
 
@@ -201,8 +201,3 @@ class Recognizer:
         """Deletes their data from the model directory, converted tables included."""
         known = self._current().removable
         remove_speakers(self._folder, [speaker_id(speaker, known) for speaker in speakers])
-
-
-def _comparable(system: System) -> tuple[object, ...]:
-    """The selector is left out: it changes scores too little to matter to a calibration."""
-    return create_scorer(system.scorer), system.top_c, system.norm, system.norm_top

@@ -9,6 +9,7 @@ from speakerlib.evaluation.calibration import Calibration
 from speakerlib.evaluation.detection import Costs
 from speakerlib.models import MANIFEST, Models, changing
 from speakerlib.options import build
+from speakerlib.scorers.registry import create_scorer
 from speakerlib.system import System
 
 DECISION_PRIOR = 0.5
@@ -29,6 +30,12 @@ class Calibrated:
     def save(self, folder: Path) -> None:
         with changing(folder) as (_, change):
             change.manifest["calibration"] = asdict(self)
+
+
+def score_scale(system: System) -> dict[str, object]:
+    """What a calibration depends on. The selector changes scores too little to matter."""
+    scorer = create_scorer(system.scorer)
+    return {"scorer": scorer, "top_c": system.top_c, "norm": system.norm, "norm_top": system.norm_top}
 
 
 def posteriors(ratios: np.ndarray, prior: float) -> np.ndarray:

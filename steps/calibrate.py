@@ -12,17 +12,32 @@ from dataclasses import asdict
 
 import numpy as np
 
-from speakerlib.decisions import Calibrated
+from speakerlib.decisions import Calibrated, score_scale
 from speakerlib.errors import require
 from speakerlib.evaluation.calibration import fit_calibration
 from speakerlib.files import write_json
 from speakerlib.kaldi.trials import read_trials, scores_of
+from speakerlib.models import Models
 from speakerlib.steps.job import Job
+
+
+def _require_named_system(job: Job) -> None:
+    """Scores may come from the directory's system or, as those of a bare score step do, from the default one."""
+    if earlier := Calibrated.of(Models(job.path("models"))):
+        before, now = score_scale(earlier.system), score_scale(job.system())
+        unsure = [key for key in before if before[key] != now[key] and key not in job.system_keys]
+        settings = " ".join(f"{key}={earlier.system.name if key == 'scorer' else before[key]}" for key in unsure)
+        keys = " ".join(f"{key}=" for key in unsure)
+        require(
+            not unsure, f"{job.path('models')} is calibrated for {settings}; give the {keys} that made these scores"
+        )
 
 
 def main(job: Job) -> None:
     require(job.plain.keys() & {"out", "models"}, "calibrate needs out=FILE or models=DIR")
     paths = [job.path("scores")] if "models" in job.plain else job.paths("scores")
+    if "models" in job.plain:
+        _require_named_system(job)
     trials = read_trials(job.path("trials"))
     calibration = fit_calibration(np.array([scores_of(trials, path) for path in paths]), trials.labels())
     if "out" in job.plain:

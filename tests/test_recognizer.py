@@ -138,6 +138,9 @@ def test_calibrating_a_bare_model_directory(demo, cli):
     assert "no calibration" in cli("verify models=models speaker=voice0000", path).err
     cli(f"calibrate scores={demo}/results/mllr/scores trials={demo}/data/trials models=models scorer=mllr")
     assert "\taccept\t" in cli("verify models=models speaker=voice0000", path).out
+    again = f"calibrate scores={demo}/results/gmm/scores trials={demo}/data/trials models=models"
+    cli(again, fails="calibrated for scorer=mllr")
+    cli(again, "scorer=gmm")
 
 
 def test_format_1_still_opens_whole():
