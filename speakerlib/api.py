@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,7 @@ class Recognizer:
         channel: Channel = None,
         system: System | None = None,
     ) -> None:
+        require(isinstance(system, System | None), f"system= takes a System, such as System({system!r})")
         self._folder, self._costs = Path(models).absolute(), Costs(p_target, c_miss, c_fa)
         self._threshold, self._channel, self._chosen_system = threshold, channel, system
         self._load()
@@ -126,7 +128,10 @@ class Recognizer:
             path = os.fspath(audio)
             require(os.path.isfile(path) and not path.endswith("|"), f"{path} is not an audio file")
             return from_audio(self._front_end, self._channel, [Clip("", path)])[0].frames
-        require(sample_rate and 0 < sample_rate < 1e7, "an array of samples needs its sample_rate=")
+        require(
+            isinstance(sample_rate, Real) and 0 < float(sample_rate) < 1e7,
+            "an array of samples needs its sample_rate=, as a number",
+        )
         shaped = audio.ndim == 1 or (audio.ndim == 2 and 1 <= audio.shape[1] <= 64)
         require(
             shaped and audio.dtype.kind in "fi",

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
+from numbers import Integral
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -45,7 +46,10 @@ def checked(value: Any, hint: Any, key: str) -> Any:
     elif hint is float:
         if type(value) in (int, float) and math.isfinite(value):
             return float(value)
-    elif hint in (int, bool, str, type(None)):
+    elif hint is int:
+        if isinstance(value, Integral) and not isinstance(value, bool):
+            return int(value)
+    elif hint in (bool, str, type(None)):
         if type(value) is hint:
             return value
     elif isinstance(hint, type) and is_dataclass(hint) and not isinstance(value, hint):

@@ -51,6 +51,14 @@ def test_another_system_gives_scores_but_no_probabilities(audio):
     assert match[6].score > REJECTED
 
 
+def test_misspelt_settings_are_refused(audio):
+    for settings in ({"norm": "ZT"}, {"selector": "fast"}, {"top_c": 2.5}, {"scorer": None}):
+        with pytest.raises(InputError, match=next(iter(settings))):
+            System(**settings)
+    with pytest.raises(InputError, match="takes a System"):
+        Recognizer("models", system="cascade")
+
+
 def test_silence_is_no_one_and_cannot_be_added(audio):
     recognizer, before = Recognizer("models"), snapshot("models")
     for samples in (np.zeros(8000), np.zeros(0)):
@@ -65,6 +73,7 @@ def test_silence_is_no_one_and_cannot_be_added(audio):
     ("sound", "rate", "words"),
     [
         (np.zeros(99), None, "sample_rate"),
+        (np.zeros(99), "8000", "sample_rate"),
         (np.zeros((2, 9000)), 8000, "channels"),
         (np.zeros(99), 4000, "4000 Hz"),
         ("touch ran |", None, "not an audio file"),
