@@ -266,3 +266,13 @@ def test_users_folders_are_never_overwritten(noisy, cli):
     cli(FEATURES)
     assert Path("out/notes").read_text() == "mine"
     assert len(list(Path("out").glob("*.ark"))) == 1
+
+
+def test_wav_archives_read_as_their_files(noisy, cli, kaldi):
+    kaldi("mkdir packed; cp data/utt2spk packed; wav-copy scp:data/wav.scp ark,scp:wav.ark,packed/wav.scp")
+    cli(FEATURES)
+    cli("validate data=packed")
+    cli("features data=packed out=unpacked")
+    assert_same_features("unpacked", "out", 0)
+    write("wav.ark", Path("wav.ark").read_bytes()[:-99])
+    cli("features data=packed out=unpacked", fails=["wav.scp:3: b-1", "truncated"])

@@ -11,7 +11,8 @@ import soundfile
 
 from speakerlib.errors import InputError, require
 from speakerlib.kaldi.data_dir import Clip
-from speakerlib.kaldi.sources import open_source
+from speakerlib.kaldi.matrix import bytes_left
+from speakerlib.kaldi.sources import open_source, split_offset
 
 Channel = int | Literal["mix"] | None
 
@@ -38,12 +39,26 @@ def naming(clip: Clip) -> Iterator[None]:
 def opened(clip: Clip) -> soundfile.SoundFile:
     """The clip's whole recording. A file goes by its name, which frees the GIL for decoding."""
     with naming(clip):
-        stream = open_source(clip.source, clip.cwd)
+        file, offset = split_offset(clip.source)
+        stream = _wav_in_archive(file, offset, clip.cwd) if offset else open_source(clip.source, clip.cwd)
         if isinstance(stream, io.BytesIO):
             _fill_in_wav_length(stream.getbuffer())
             return soundfile.SoundFile(stream)
         with stream:
             return soundfile.SoundFile(os.fsencode(stream.name))
+
+
+def _wav_in_archive(file: str, offset: int, cwd: str) -> io.BytesIO:
+    """As Kaldi's wav-copy and extract-segments write them."""
+    with open_source(file, cwd) as stream:
+        stream.seek(offset)
+        header = stream.read(8)
+        require(
+            header[:4] == b"RIFF", "no WAV starts at this offset; the archive is damaged, or its scp is out of date"
+        )
+        size = int.from_bytes(header[4:], "little")
+        require(size <= bytes_left(stream), "the archive is truncated")
+        return io.BytesIO(header + stream.read(size))
 
 
 def _fill_in_wav_length(data: memoryview) -> None:

@@ -20,7 +20,7 @@ from speakerlib.frontend.settings import RECORD, FrontEnd
 from speakerlib.kaldi.data_dir import Clip, read_clips, read_optional, read_speakers, require_folder, write_speakers
 from speakerlib.kaldi.lists import write_table
 from speakerlib.kaldi.script import Entry, read_script
-from speakerlib.kaldi.sources import is_command
+from speakerlib.kaldi.sources import is_command, split_offset
 from speakerlib.kaldi.writing import write_entry
 from speakerlib.kernels.buffers import aligned_copy
 
@@ -72,14 +72,18 @@ def _from_raw(front_end: FrontEnd, described: bool, pairs: list[tuple[Entry, Ent
 
 
 def _audio_tasks(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
-    """Lists of clips of about equal work. A command's clips stay together."""
+    """Lists of clips of about equal work. The clips of a command or an archive's entry stay together."""
+
+    def read_whole(clip: Clip) -> bool:
+        return is_command(clip.source) or split_offset(clip.source)[1] > 0
+
     recordings: dict[str, list[Clip]] = {}
     for clip in clips:
-        recordings.setdefault(clip.source if is_command(clip.source) else clip.key, []).append(clip)
+        recordings.setdefault(clip.source if read_whole(clip) else clip.key, []).append(clip)
 
     def size(parts: list[Clip]) -> int:
         clip = parts[0]
-        if is_command(clip.source):
+        if read_whole(clip):
             return len(parts) * _TASK_BYTES // 8
         return int(32000 * (clip.end - clip.start)) if clip.end > 0 else (stamp(clip.source) or (0,))[0]
 
@@ -112,7 +116,8 @@ def _extract(
     clips = read_clips(data)
     require(clips, f"{data / 'wav.scp'} lists no utterances")
     for clip in {clip.source: clip for clip in clips.values() if not is_command(clip.source)}.values():
-        require(os.path.isfile(clip.source), f"{clip.where}: {clip.source} is not a file; a command must end in |")
+        file = split_offset(clip.source)[0]
+        require(os.path.isfile(file), f"{clip.where}: {file} is not a file; a command must end in |")
     tasks = list(_audio_tasks(clips[key] for key in sorted(clips)))
     return list(clips), engine.map(partial(from_audio, front_end, channel), tasks, "features")
 

@@ -73,14 +73,14 @@ def _take(stream: BinaryIO, shape: tuple[int, ...], dtype: type) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if min(shape) < 0 or (size == 0 and max(shape) >= 1 << 16):
         raise InputError(f"the matrix header is damaged: it claims the size {shape}")
-    if size < 1 << 20 or size <= _bytes_left(stream):
+    if size < 1 << 20 or size <= bytes_left(stream):
         array = aligned(shape, dtype)
         if not size or stream.readinto(array.data) == size:  # type: ignore[attr-defined]
             return array
     raise InputError(f"the file ends inside an entry of {size} bytes; it is truncated or damaged")
 
 
-def _bytes_left(stream: BinaryIO) -> int:
+def bytes_left(stream: BinaryIO) -> int:
     here = stream.tell()
     end = stream.seek(0, os.SEEK_END)
     stream.seek(here)

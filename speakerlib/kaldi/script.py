@@ -3,7 +3,6 @@
 import os
 import re
 import struct
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,7 @@ import numpy as np
 from speakerlib.errors import InputError, require
 from speakerlib.kaldi.lists import Report, read_table, refuse
 from speakerlib.kaldi.matrix import BINARY, COMPRESSED_HEADER, read_object, read_token
-from speakerlib.kaldi.sources import is_command, open_source
+from speakerlib.kaldi.sources import is_command, open_source, split_offset
 
 _RANGE = re.compile(r"(?::|(\d{1,10}):(\d{1,10}))(?:,(?::|(\d{1,10}):(\d{1,10})))?")
 _ROW_TOLERANCE = 3  # Kaldi lets a range overshoot by two rows, for segments cut at a frame's edge.
@@ -54,11 +53,7 @@ def read_script(path: Path, report: Report = refuse) -> dict[str, Entry]:
             if not _RANGE.fullmatch(part):
                 report(f"{path}:{line}: {key}: [{part[:40]}] is not a range such as [3:5] or [3:5,0:12]")
                 continue
-        file, _, offset = source.rpartition(":")
-        if file and offset.isdecimal() and len(offset) < 16:
-            entries[key] = Entry(key, sys.intern(file), int(offset), part, path, line, cwd)
-        else:
-            entries[key] = Entry(key, source, 0, part, path, line, cwd)
+        entries[key] = Entry(key, *split_offset(source), part, path, line, cwd)
     return entries
 
 

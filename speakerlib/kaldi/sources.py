@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import sys
 import tempfile
 from typing import BinaryIO
 
@@ -13,6 +14,14 @@ MAX_COMMAND_OUTPUT = 1 << 32
 
 def is_command(source: str) -> bool:
     return source.endswith("|")
+
+
+def split_offset(source: str) -> tuple[str, int]:
+    """The archive and the offset of "file.ark:17". Anything else starts at 0."""
+    file, _, offset = source.rpartition(":")
+    if file and offset.isdecimal() and len(offset) < 16:
+        return sys.intern(file), int(offset)
+    return source, 0
 
 
 def open_source(source: str, cwd: str) -> BinaryIO:
@@ -29,7 +38,7 @@ def open_source(source: str, cwd: str) -> BinaryIO:
 def files_behind(source: str) -> list[str]:
     """The paths that a source may read, for telling whether it has changed."""
     if not is_command(source):
-        return [source]
+        return [split_offset(source)[0]]
     import glob
     import shlex
 
