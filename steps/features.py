@@ -15,11 +15,14 @@ With recipe=NAME exp=DIR, it is stage 1 of the recipe.
 
 import logging
 import shutil
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from speakerlib.errors import require
+from speakerlib.dataset import listed_speakers
+from speakerlib.errors import first_few, require
 from speakerlib.frontend.extract import make_features, uses_raw_features
+from speakerlib.kaldi.trials import read_trials
 from speakerlib.steps.experiment import Experiment
 from speakerlib.steps.job import Job
 
@@ -35,6 +38,17 @@ def _fill(experiment: Experiment, data: Path, out: Path) -> None:
         make_features(data, out, experiment.front_end, job.engine, job.config["channel"], job.describes_mfcc)
 
 
+def _require_features(experiment: Experiment, name: str, needed: Iterable[str]) -> None:
+    """Kaldi leaves out of feats.scp what it fails on, until fix_data_dir.sh trims the other lists."""
+    present = listed_speakers(experiment.features(name).require())
+    missing = [key for key in needed if key not in present]
+    require(
+        not missing,
+        f"the feats.scp of {name}_data lacks {len(missing)} utterances that enrolment or the trials need: "
+        f"{first_few(missing)}; compute them, or remove them from the other lists",
+    )
+
+
 def stage(experiment: Experiment) -> None:
     for key in sorted(experiment.job.plain.keys() & {"mfcc_conf", "vad_conf"}):
         log.info("options from %s", experiment.job.path(key))
@@ -46,6 +60,9 @@ def stage(experiment: Experiment) -> None:
     for name in experiment.sets:
         experiment.features(name).make(partial(_fill, experiment, experiment.data.require() / name))
         experiment.link(f"features/{name}", experiment.features(name))
+    if True in raw:
+        _require_features(experiment, "enroll", (key for keys in experiment.groups.values() for key in keys))
+        _require_features(experiment, "test", read_trials(experiment.trials).utterances)
 
 
 def main(job: Job) -> None:

@@ -257,6 +257,9 @@ def test_raw_features_and_audio_mix_only_with_known_options(egs, cli, kaldi):
     cli(*command, fails=["--htk-compat", "mfcc_conf=none"])
     cli(*command, "mfcc_conf=none")
     cli("identify models=exp/models", read_clips(Path("data/test"))["voice0000-test00"].source, fails="unknown")
+    for name in ("test", "enroll"):
+        kaldi(f"sed -i 1d data/{name}/feats.scp")
+        cli(*command, "mfcc_conf=none", fails=[f"feats.scp of {name}_data", f"voice0000-{name}00"])
     kaldi("rm data/test/{feats,vad}.scp")
     cli(*command, "mfcc_conf=none", fails="some only audio")
 
