@@ -21,7 +21,7 @@ from speakerlib.kaldi import lists
 from speakerlib.kaldi.data_dir import read_clips
 from speakerlib.kaldi.matrix import read_object
 from speakerlib.kaldi.script import read_archive, read_script
-from speakerlib.kaldi.trials import Trials, read_scores, read_trials, write_scores, write_trials
+from speakerlib.kaldi.trials import Trials, read_scores, read_trials, scores_of, write_scores, write_trials
 from speakerlib.names import display_name, speaker_id
 
 IDS = st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=20)
@@ -231,3 +231,6 @@ def test_voxceleb_lists_get_kaldis_ids():
     )
     assert [trials.name(0), trials.is_target.tolist()] == ["id1-a-_b-00001 id1--x-00002", [True, False]]
     assert read_trials(write("trials", "id1/a/1.wav id2/b/2.wav\n")).name(0) == "id1-a-1 id2-b-2"
+    assert read_trials(write("trials", "Bob Bob/1.wav\n")).name(0) == "Bob Bob/1.wav"
+    scores = write("scores", "id1/a-_b/00001.wav id2/y/00001.wav -1\nid1/a-_b/00001.wav id1/-x/00002.wav 2\n")
+    assert scores_of(trials, scores).tolist() == [2, -1]

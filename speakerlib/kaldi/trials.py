@@ -1,5 +1,6 @@
 """Trial lists and score files, held as arrays so that millions of lines are cheap."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -13,6 +14,7 @@ from speakerlib.kaldi.columns import Block, Column, Map, Numbered, read_columns,
 from speakerlib.kaldi.lists import line_holding
 
 _LABELS = {"target": True, "tgt": True, "nontarget": False, "non-target": False, "imp": False, "1": True, "0": False}
+_AUDIO_PATH = re.compile(r".*[/\\].*\.(wav|m4a|flac)", re.IGNORECASE)
 _WRITE_BLOCK = 1 << 16
 
 
@@ -57,19 +59,28 @@ def read_trials(path: Path, mapped: Map = map) -> Trials:
             column.extend(*numbered)
     left, right, label = (column.finish() for column in columns)
     require(left[0], f"{path} holds no trials")
-    if (label[0] or right[0])[0].lower().endswith((".wav", ".m4a", ".flac")) and "/" in right[0][0].replace("\\", "/"):
-        label, left, right = (left, right, label) if label[0] else (label, left, right)
-        left, right = _renamed(*left), _renamed(*right)
+    voxceleb = _are_paths(right[0], label[0] or left[0])
+    if voxceleb and label[0]:
+        label, left, right = left, right, label
     for word in label[0]:
         if word.lower() not in _LABELS:
             raise InputError(f"{line_holding(path, word)}: the label {word[:40]!r} is neither target nor nontarget")
     is_target = np.array([_LABELS[word.lower()] for word in label[0]])[label[1]] if label[0] else None
-    return Trials(left[0], right[0], left[1], right[1], is_target, str(path))
+    trials = Trials(left[0], right[0], left[1], right[1], is_target, str(path))
+    return _with_voxceleb_ids(trials) if voxceleb else trials
 
 
-def _renamed(paths: list[str], index: np.ndarray) -> Numbered:
-    ids, renumbered = np.unique([voxceleb_id(path) for path in paths], return_inverse=True)
-    return ids.tolist(), renumbered[index]
+def _are_paths(*columns: list[str]) -> bool:
+    return all(words and _AUDIO_PATH.fullmatch(words[0]) for words in columns)
+
+
+def _with_voxceleb_ids(trials: Trials) -> Trials:
+    (models, by_model), (utterances, by_utterance) = (
+        np.unique([voxceleb_id(path) for path in paths], return_inverse=True)
+        for paths in (trials.models, trials.utterances)
+    )
+    indices = by_model[trials.model_index], by_utterance[trials.utterance_index]
+    return Trials(models.tolist(), utterances.tolist(), *indices, trials.is_target, trials.source)
 
 
 def read_scores(path: Path) -> tuple[Trials, np.ndarray]:
@@ -79,13 +90,15 @@ def read_scores(path: Path) -> tuple[Trials, np.ndarray]:
         models.extend(*block.numbered(0))
         utterances.extend(*block.numbered(1))
         scores.append(block.numbers(2))
-    (model_ids, model_index), (utterance_ids, utterance_index) = models.finish(), utterances.finish()
-    return Trials(model_ids, utterance_ids, model_index, utterance_index, source=str(path)), np.concatenate(scores)
+    left, right = models.finish(), utterances.finish()
+    return Trials(left[0], right[0], left[1], right[1], source=str(path)), np.concatenate(scores)
 
 
 def scores_of(trials: Trials, path: Path) -> np.ndarray:
     """The file's score for each trial, joined on the pair of ids."""
     scored, scores = read_scores(path)
+    if _are_paths(scored.models, scored.utterances) and not _are_paths(trials.models):
+        scored = _with_voxceleb_ids(scored)
     models, utterances = positions(scored.models, trials.models), positions(scored.utterances, trials.utterances)
     # An id that no trial uses has position -1, which the + 1 keeps apart from every trial's key.
     width = len(trials.utterances) + 1
