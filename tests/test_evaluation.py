@@ -191,3 +191,11 @@ def test_no_model_is_normalised_with_its_own_speaker(world, cli):
         cli(SCORE, "norm=s")
         scores += read_scores().values()
     assert scores == pytest.approx([scores[0]] * 4, abs=1e-5)
+
+
+@pytest.mark.parametrize(("high", "low", "eer"), [(1, 1 - 1e-16, 0), (1e17, 1e17, 50), (REJECTED, REJECTED, 50)])
+def test_saturated_scores_are_evaluated(cli, high, low, eer):
+    write("trials", "a a-1 target\nb a-1 nontarget\n")
+    write("scores", f"a a-1 {high!r}\nb a-1 {low!r}\n")
+    cli("evaluate scores=scores trials=trials out=out")
+    assert json.loads(Path("out/metrics.json").read_text())["eer_percent"] == eer

@@ -87,7 +87,9 @@ def _subsets(scores: np.ndarray, trials: Trials, members: Mapping[str, np.ndarra
 
 
 def _for_plots(trials: Trials, scores: np.ndarray, scored: np.ndarray) -> dict[str, Any]:
-    edges = np.histogram_bin_edges(scores[scored], 60)
+    low, high = (scores[scored].min(), scores[scored].max()) if scored.any() else (0, 0)
+    margin = 1e-6 * max(1, -low, high)  # Saturated scores lie too close together for any bins.
+    edges = np.linspace(low - margin, high + margin, 61)
     histogram, worst = {"edges": edges.tolist()}, []
     for kind, members, sign in (("target", trials.labels(), 1), ("nontarget", ~trials.labels(), -1)):
         histogram[kind] = np.histogram(scores[members & scored], edges)[0].tolist()
