@@ -13,6 +13,7 @@ from speakerlib.engine import Engine
 from speakerlib.errors import InputError, first_few, require
 from speakerlib.files import fingerprint
 from speakerlib.frontend.audio import decoded_blocks, naming, opened
+from speakerlib.frontend.settings import MIN_RATE
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.local.corpus import AUDIO_SUFFIXES, Labelled, Request, stamps, walk, write_corpus
 from speakerlib.names import display_name, speaker_id
@@ -51,6 +52,7 @@ def _listen(path: Path) -> tuple[int, float, str] | InputError:
         fits_a_line = clip.source.replace("\u00a0", " ").isprintable() and clip.source[-1] not in "| "
         require(fits_a_line, f"{path!r}: its name cannot stand in a wav.scp")
         with opened(clip) as sound, naming(clip):
+            require(sound.samplerate >= MIN_RATE, f"its sample rate of {sound.samplerate} Hz is too low for speech")
             for block in decoded_blocks(sound):
                 digest.update(block.data)
                 count, audible = count + len(block), audible or bool(block.any())
@@ -158,6 +160,8 @@ def prepare(request: Request, out: Path) -> None:
         notes.insert(0, "The UBM was trained on this corpus's enrolment audio. The test audio stayed out of it.")
         if len(speakers) < _FEW_SPEAKERS:
             notes.append("With so few speakers, strangers are hard to tell; background=DIR adds other people's audio.")
+    if both := [display_name(speaker) for speaker in background if speaker in speakers]:
+        notes.append(f"{len(both)} background folders count as the enrolled people of the same name: {first_few(both)}")
     if single := [display_name(speaker) for speaker, recordings in speakers.items() if len(recordings) == 1]:
         notes.append(
             f"{len(single)} speakers have one recording ({first_few(single)}). Tests cut from it flatter the results."

@@ -1,6 +1,6 @@
 """Finds everything that is wrong with a data directory, without stopping at the first."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 
 from speakerlib.dataset import require_finite
 from speakerlib.engine import Engine, batched
-from speakerlib.errors import InputError, require
+from speakerlib.errors import InputError
 from speakerlib.frontend.audio import clip_span, decoded_blocks, naming, opened
 from speakerlib.kaldi.data_dir import Clip, read_clips, require_folder
 from speakerlib.kaldi.lists import read_lines, read_pairs, read_table
@@ -44,9 +44,7 @@ def _check_recordings(recordings: list[tuple[str, list[Clip]]]) -> list[str]:
                     except InputError as error:
                         problems.append(f"{clip.where}: {error}")
                 with naming(whole):
-                    require(
-                        all(np.isfinite(block).all() for block in decoded_blocks(sound)), "it holds NaN or infinity"
-                    )
+                    deque(decoded_blocks(sound), maxlen=0)
         except (InputError, OSError) as error:
             problems.append(str(error))
     return problems

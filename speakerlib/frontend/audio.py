@@ -70,6 +70,7 @@ def _fill_in_wav_length(data: memoryview) -> None:
 def decoded_blocks(sound: soundfile.SoundFile) -> Iterator[np.ndarray]:
     """The whole recording. Damage beyond the header shows only here."""
     while len(block := sound.read(1 << 18, dtype="float32")):
+        require(np.isfinite(block).all(), "it holds NaN or infinity")
         yield block
 
 

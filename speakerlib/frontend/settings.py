@@ -9,6 +9,7 @@ from speakerlib.errors import InputError, require
 
 log = logging.getLogger(__name__)
 
+MIN_RATE = 1000
 RECORD = "front_end.json"  # Says how the features in, or behind, a folder were made.
 
 
@@ -34,7 +35,8 @@ class Mfcc:
 
     def __post_init__(self) -> None:
         nyquist = self.sample_frequency / 2
-        require(500 <= nyquist <= 96000, f"sample_frequency={self.sample_frequency:g} must be 1000 to 192000 Hz")
+        usable = MIN_RATE <= self.sample_frequency <= 192000
+        require(usable, f"sample_frequency={self.sample_frequency:g} must be {MIN_RATE} to 192000 Hz")
         require(16 <= self.window_size <= 16384, f"frame_length={self.frame_length:g} ms must span 16 to 16384 samples")
         require(1 <= self.shift <= 16384, f"frame_shift={self.frame_shift:g} ms must span 1 to 16384 samples")
         require(3 <= self.num_mel_bins <= 256, f"num_mel_bins={self.num_mel_bins} must be 3 to 256")
