@@ -67,6 +67,15 @@ def test_dmm_and_hddm_equal_float64(size, dim, bits):
     np.testing.assert_allclose(hddm.score(frames_of([test]))[0], expected, atol=5e-3)
 
 
+def test_costs_of_many_dimensions_fit_in_16_bits():
+    random = np.random.default_rng(0)
+    ubm = random_gmm(random, 9, 600, 0.6)
+    enrolment, test = sample(random, ubm, 300, random.normal(0, 0.3, 600)), sample(random, ubm, 300)
+    ubm, dmm = enrolled(ubm, {"a-0": enrolment}), open_gallery("dmm")
+    expected = reference.dmm_score(ubm, reference.map_means(ubm, enrolment), dmm.arrays["thresholds"], test)
+    assert dmm.score(frames_of([test])).item() == pytest.approx(expected, rel=0.005)
+
+
 def test_one_stream_hddm_is_the_dmm_over_all_components(world):
     tests = list(world.tests.values())
     hddm = score_matrix(tests, {"name": "hddm", "bits": 2, "streams": 1})

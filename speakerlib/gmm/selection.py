@@ -14,7 +14,6 @@ Arrays = Mapping[str, np.ndarray]
 
 _SQ_BITS = 3
 _SQ_MARGIN = 0.3  # Nats, times the root of the dimension, as the quantisation noise grows.
-_DISCRETE_PER_NAT = 256.0
 
 
 class Alignment(NamedTuple):
@@ -68,13 +67,18 @@ def select_sq(ubm: DiagGmm, tables: Arrays, frames: np.ndarray, top: int) -> Ali
     return _align(len(frames), top, lookup.select_shortlisted, *arguments)
 
 
+def _discrete_per_nat(ubm: DiagGmm) -> float:
+    """Lets 16 bits hold 256 nats, or four for each dimension if that is more."""
+    return 65536 / max(256, 4 * ubm.dim)
+
+
 def discrete_tables(ubm: DiagGmm, layout: Layout) -> Arrays:
     thresholds = lloyd_max(ubm, layout.bits)
-    return {"thresholds": thresholds, "costs": cost_table(ubm, layout, thresholds, np.uint16, _DISCRETE_PER_NAT)}
+    return {"thresholds": thresholds, "costs": cost_table(ubm, layout, thresholds, np.uint16, _discrete_per_nat(ubm))}
 
 
 def select_discrete(ubm: DiagGmm, layout: Layout, tables: Arrays, frames: np.ndarray, top: int) -> Alignment:
     """The top components, and their posteriors, under the discrete UBM."""
     codes, costs = layout.encode(frames, tables["thresholds"]), tables["costs"]
     space = scratch(lookup.scratch_size(costs))
-    return _align(len(frames), top, lookup.select_discrete, codes, costs, ubm.size, 1 / _DISCRETE_PER_NAT, space)
+    return _align(len(frames), top, lookup.select_discrete, codes, costs, ubm.size, 1 / _discrete_per_nat(ubm), space)
