@@ -66,7 +66,11 @@ def _calibration(experiment: Experiment, row: Row, trials: Trials) -> Calibratio
         em = replace(row.em, num_gauss=read_json(folder / "cost.json")["num_gauss"])
         scores = np.append(scores[labels], stranger_scores(train, test, em, row.system, job.engine, folder))
         labels = np.arange(len(scores)) < labels.sum()
-    return fit_calibration(scores[None], labels) if can_calibrate(scores[None], labels) else None
+    calibration = fit_calibration(scores[None], labels) if can_calibrate(scores[None], labels) else None
+    if calibration and calibration.weights[0] > 0:  # Otherwise the worse a voice fits, the likelier it would be.
+        return calibration
+    log.warning("the trials are too few or too hard to calibrate on, so the models give scores but no decisions")
+    return None
 
 
 def _is_ours(folder: Path) -> bool:

@@ -292,3 +292,12 @@ def test_a_rerun_remakes_deleted_scores_and_takes_its_own_ubm(cli):
         Path("exp/results/gmm/scores").unlink()
         cli("run", *TINY, "exp=exp", *settings)
         assert read_scores("exp/results/gmm/scores") == before
+
+
+def test_scores_that_point_the_wrong_way_give_no_decisions(egs, cli):
+    swapped = re.sub(
+        r"(non)?target", lambda label: "target" if label[1] else "nontarget", Path("data/trials").read_text()
+    )
+    write("data/trials", swapped)
+    assert "no decisions" in cli("run exp=exp train_data=data/train em.num_gauss=8", *egs).err
+    assert not Recognizer("exp/models").is_calibrated

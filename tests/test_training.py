@@ -7,6 +7,7 @@ from scipy.special import logsumexp, softmax
 
 import reference
 from helpers import frames_of, random_gmm, sample, write_features
+from speakerlib.gmm.em import Em
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.statistics import packed_statistics, whitened_moments
 
@@ -95,3 +96,7 @@ def test_a_ubm_from_elsewhere_is_not_overwritten(cli):
     Path("ubm/front_end.json").unlink()
     cli("train_ubm data=train out=ubm em.num_gauss=1", fails="did not write")
     assert DiagGmm.read(Path("ubm/final.dubm")).size == 2
+
+
+def test_auto_suits_the_amount_of_speech():
+    assert [Em("auto").size_for(frames) for frames in (8, 255, 256, 6000, 10**7)] == [2, 2, 4, 16, 512]

@@ -13,6 +13,8 @@ from speakerlib.progress import progress
 MIN_FRAMES_PER_GAUSSIAN = 4
 _AUTO_FRAMES_PER_GAUSSIAN = 200
 _AUTO_MOST = 512
+_AUTO_SMALL = 16  # Up to this size, more Gaussians pay even with few frames for each.
+_AUTO_FRAMES_WHILE_SMALL = 64
 _GROWTH_ITERATIONS = 4
 _GROWTH_FRAMES_PER_GAUSSIAN = 200
 _DEAD_SHARE = 0.01  # Of the average component's frames.
@@ -37,13 +39,18 @@ class Em:
         require(self.seed >= 0, "em.seed cannot be negative")
 
     def size_for(self, frames: int) -> int:
-        if self.num_gauss == "auto":
-            return min(_AUTO_MOST, 1 << max(0, (frames // _AUTO_FRAMES_PER_GAUSSIAN).bit_length() - 1))
+        size = _auto_size(frames) if self.num_gauss == "auto" else self.num_gauss
         require(
-            frames >= MIN_FRAMES_PER_GAUSSIAN * self.num_gauss or self.num_gauss == 1,
-            f"{frames} frames are too few for em.num_gauss={self.num_gauss}; use fewer Gaussians or more speech",
+            frames >= MIN_FRAMES_PER_GAUSSIAN * size or size == 1,
+            f"{frames} frames are too few for em.num_gauss={size}; use fewer Gaussians or more speech",
         )
-        return self.num_gauss
+        return size
+
+
+def _auto_size(frames: int) -> int:
+    """At least two: one Gaussian of normalised features gives every speaker the same model."""
+    most = max(2, min(_AUTO_SMALL, frames // _AUTO_FRAMES_WHILE_SMALL), frames // _AUTO_FRAMES_PER_GAUSSIAN)
+    return min(_AUTO_MOST, 1 << (most.bit_length() - 1))
 
 
 def fit(expect: Expectation, mean: np.ndarray, variance: np.ndarray, frames: int, options: Em) -> DiagGmm:
