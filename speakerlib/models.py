@@ -4,7 +4,6 @@ Archives are named by their content and never change. Replacing the manifest com
 whatever it no longer names is then deleted. docs/formats.md describes the layout.
 """
 
-import io
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +20,7 @@ from speakerlib.files import LOCK, digest, fingerprint, locked, output_folder, r
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.statistics import Statistics
 from speakerlib.kaldi.script import read_archive
-from speakerlib.kaldi.writing import write_entry
+from speakerlib.kaldi.writing import archive_of
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -133,13 +132,10 @@ class Change:
         self.manifest, self._staging = manifest, staging
 
     def _store(self, part: str, matrices: Mapping[str, np.ndarray]) -> str:
-        stream: Any = io.BytesIO()
-        stream.mode = "wb"  # kaldi-io asks.
-        for key, matrix in matrices.items():
-            write_entry(stream, key, matrix.astype(np.float32))
-        name, folder = digest(stream.getbuffer()), self._staging / _ARCHIVE_FOLDERS[part]
+        content = archive_of({key: matrix.astype(np.float32) for key, matrix in matrices.items()})[0]
+        name, folder = digest(content), self._staging / _ARCHIVE_FOLDERS[part]
         folder.mkdir(exist_ok=True)
-        (folder / f"{name}.ark").write_bytes(stream.getbuffer())
+        (folder / f"{name}.ark").write_bytes(content)
         return name
 
     def set_speaker(self, speaker: str, packed: np.ndarray, recordings: list[str], owner: str | None = None) -> None:

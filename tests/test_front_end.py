@@ -107,7 +107,7 @@ def test_dither_is_honoured_and_seeded():
 
 @pytest.mark.parametrize(("count", "span"), [(1, 101), (50, 101), (400, 101), (77, 2), (77, 15), (77, 16), (77, 17)])
 def test_warping_and_cmvn_equal_float64(count, span):
-    frames = np.random.default_rng(0).normal(5, 3, (count, 19)).round(1).astype("f")
+    frames = np.random.default_rng(0).normal(1, 3, (count, 19)).round(1).astype("f")
     window = min(span, count)
     starts = np.clip(np.arange(count) - window // 2, 0, count - window)
     ranks = np.array([rankdata(frames[start : start + window], axis=0)[t - start] for t, start in enumerate(starts)])

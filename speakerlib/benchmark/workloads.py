@@ -17,7 +17,7 @@ from speakerlib.frontend.settings import RECORD
 from speakerlib.kaldi.data_dir import Clip, read_clips, read_speakers, write_data_dir, write_speakers
 from speakerlib.kaldi.lists import write_table
 from speakerlib.kaldi.trials import Trials, write_trials
-from speakerlib.kaldi.writing import write_entry
+from speakerlib.kaldi.writing import archive_of
 
 
 def wav_copies(data: Path, out: Path) -> int:
@@ -40,9 +40,9 @@ def wav_copies(data: Path, out: Path) -> int:
 
 def write_features(folder: Path, matrices: Mapping[str, np.ndarray], speakers: Mapping[str, str]) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "feats.ark").open("wb") as stream:
-        places = {key: f"{folder / 'feats.ark'}:{write_entry(stream, key, matrix)}" for key, matrix in matrices.items()}
-    write_table(folder / "feats.scp", places.items())
+    content, offsets = archive_of(matrices)
+    (folder / "feats.ark").write_bytes(content)
+    write_table(folder / "feats.scp", ((key, f"{folder / 'feats.ark'}:{offset}") for key, offset in offsets.items()))
     write_speakers(folder, speakers, {})
     return folder
 

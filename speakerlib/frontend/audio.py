@@ -12,7 +12,7 @@ import soundfile
 from speakerlib.errors import InputError, require
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.kaldi.matrix import bytes_left
-from speakerlib.kaldi.sources import open_source, split_offset
+from speakerlib.kaldi.sources import command_output, existing_path, is_command, open_source, split_offset
 
 Channel = int | Literal["mix"] | None
 
@@ -40,12 +40,11 @@ def opened(clip: Clip) -> soundfile.SoundFile:
     """The clip's whole recording. A file goes by its name, which frees the GIL for decoding."""
     with naming(clip):
         file, offset = split_offset(clip.source)
-        stream = _wav_in_archive(file, offset, clip.cwd) if offset else open_source(clip.source, clip.cwd)
-        if isinstance(stream, io.BytesIO):
-            _fill_in_wav_length(stream.getbuffer())
-            return soundfile.SoundFile(stream)
-        with stream:
-            return soundfile.SoundFile(os.fsencode(stream.name))
+        if offset:
+            return soundfile.SoundFile(_wav_in_archive(file, offset, clip.cwd))
+        if is_command(file):
+            return soundfile.SoundFile(_fill_in_wav_length(command_output(file, clip.cwd)))
+        return soundfile.SoundFile(os.fsencode(existing_path(file, clip.cwd)))
 
 
 def _wav_in_archive(file: str, offset: int, cwd: str) -> io.BytesIO:
@@ -61,10 +60,12 @@ def _wav_in_archive(file: str, offset: int, cwd: str) -> io.BytesIO:
         return io.BytesIO(header + stream.read(size))
 
 
-def _fill_in_wav_length(data: memoryview) -> None:
+def _fill_in_wav_length(stream: io.BytesIO) -> io.BytesIO:
     """WAV that is written to a pipe has no known length. Kaldi takes 0 for "to the end"; libsndfile does not."""
+    data = stream.getbuffer()
     if data[:4] == b"RIFF" and (start := bytes(data[:512]).find(b"data\0\0\0\0")) > 0:
         data[start + 4 : start + 8] = b"\xff" * 4
+    return stream
 
 
 def decoded_blocks(sound: soundfile.SoundFile) -> Iterator[np.ndarray]:

@@ -50,7 +50,8 @@ def normalise(frames: np.ndarray, front_end: FrontEnd) -> np.ndarray:
     result = np.empty_like(frames)
     window = len(frames) if front_end.norm == "utterance" else min(front_end.norm_window, len(frames))
     if front_end.norm == "warp":
-        trajectories.warp(frames, _normal_quantiles(window), np.zeros(16, np.float32), result)
+        work = np.empty(frames.shape, np.int32), np.zeros(16, np.int32)
+        trajectories.warp(frames, _normal_quantiles(window), *work, result)
     else:
         trajectories.normalise_sliding(frames, window, front_end.norm_vars, np.zeros((2, frames.shape[1])), result)
     return result

@@ -21,7 +21,7 @@ from speakerlib.kaldi.data_dir import Clip, read_clips, read_optional, read_spea
 from speakerlib.kaldi.lists import write_table
 from speakerlib.kaldi.script import Entry, read_script
 from speakerlib.kaldi.sources import is_command, split_offset
-from speakerlib.kaldi.writing import write_entry
+from speakerlib.kaldi.writing import archive_of
 from speakerlib.kernels.buffers import aligned_copy
 
 log = logging.getLogger(__name__)
@@ -146,9 +146,12 @@ def make_features(
         earlier += out.glob("feats.????????.ark") if ours else ()
         offsets, lengths, seconds, dims = {}, {}, {}, {}
         with (staging / archive.name).open("wb") as stream:
-            for key, frames, duration in (utterance for batch in results for utterance in batch):
-                if len(frames):
-                    offsets[key], lengths[key], seconds[key] = write_entry(stream, key, frames), len(frames), duration
+            for batch in results:
+                spoken = [utterance for utterance in batch if len(utterance.frames)]
+                (content, places), start = archive_of({key: frames for key, frames, _ in spoken}), stream.tell()
+                stream.write(content)
+                for key, frames, duration in spoken:
+                    offsets[key], lengths[key], seconds[key] = start + places[key], len(frames), duration
                     dims[frames.shape[1]] = key
         require(
             len(dims) < 2, f"{data} mixes feature dimensions: " + ", ".join(f"{k} gives {d}" for d, k in dims.items())

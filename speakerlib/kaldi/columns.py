@@ -93,7 +93,7 @@ def read_columns(
         encoded = (lines if lines.isascii() else re.sub(r"[^\S\n]", " ", lines)).encode()
         text = aligned(len(encoded) + 1, np.uint8)
         text[:-1], text[-1] = np.frombuffer(encoded, np.uint8), ord("\n")
-        spans = np.empty((len(text) // (2 * width) + 2, width, 2), np.int32)
+        spans = np.empty((np.count_nonzero(text == ord("\n")), width, 2), np.int32)
         if (rows := kernels.split_fields(text, width, spans)) <= 0:
             raise wrong_line(first, lines, max(0, -1 - rows), (width,))
         return parse(Block(path, first, text, spans[:rows]))

@@ -26,13 +26,15 @@ def split_offset(source: str) -> tuple[str, int]:
 
 def open_source(source: str, cwd: str) -> BinaryIO:
     """A seekable stream. `cwd` is the user's working directory, which a remote worker does not share."""
-    if is_command(source):
-        return _run(source[:-1], cwd)
+    return command_output(source, cwd) if is_command(source) else open(existing_path(source, cwd), "rb")
+
+
+def existing_path(source: str, cwd: str) -> str:
     path = os.path.join(cwd, source)
     if not os.path.isfile(path):
         hint = "" if os.path.isabs(source) else f" (relative paths start at {cwd})"
         raise InputError(f"{source} is not a file{hint}")
-    return open(path, "rb")
+    return path
 
 
 def files_behind(source: str) -> list[str]:
@@ -53,10 +55,10 @@ def files_behind(source: str) -> list[str]:
     )
 
 
-def _run(command: str, cwd: str) -> BinaryIO:
+def command_output(source: str, cwd: str) -> io.BytesIO:
     import subprocess
 
-    output = io.BytesIO()
+    command, output = source[:-1], io.BytesIO()
     with tempfile.TemporaryFile() as errors:
         arguments = ["bash", "-o", "pipefail", "-c", command]
         with subprocess.Popen(

@@ -3,10 +3,11 @@
 import io
 import os
 import threading
+from collections.abc import Mapping
 from contextlib import redirect_stderr
 from functools import cache
 from types import ModuleType
-from typing import BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -28,9 +29,12 @@ def _kaldi_io() -> ModuleType:
     return kaldi_io
 
 
-def write_entry(stream: BinaryIO, key: str, matrix: np.ndarray) -> int:
-    """Appends a float matrix to an archive, and returns the offset that an scp gives for it."""
-    stream.write(key.encode() + b" ")  # kaldi-io would write the key as Latin-1.
-    offset = stream.tell()
-    _kaldi_io().write_mat(stream, matrix)
-    return offset
+def archive_of(matrices: Mapping[str, np.ndarray]) -> tuple[memoryview, dict[str, int]]:
+    """An archive of float matrices, and the offset that an scp gives for each."""
+    stream: Any = io.BytesIO()
+    stream.mode, offsets = "wb", {}  # kaldi-io asks for the mode.
+    for key, matrix in matrices.items():
+        stream.write(key.encode() + b" ")  # kaldi-io would write the key as Latin-1.
+        offsets[key] = stream.tell()
+        _kaldi_io().write_mat(stream, matrix)
+    return stream.getbuffer(), offsets

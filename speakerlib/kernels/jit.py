@@ -60,6 +60,7 @@ def _load_cached(dispatcher: Any, signature: tuple[Any, ...]) -> None:
 class kernel:  # noqa: N801
     """Marks a function that Python calls with C-contiguous arrays and numbers. It releases the GIL."""
 
+    releases_gil = True
     loading_seconds = 0.0  # Spent on compiling or loading kernels, which timings count as start-up.
 
     def __init__(self, function: Any) -> None:
@@ -86,7 +87,7 @@ class kernel:  # noqa: N801
         # One cache file per signature: processes that add different ones to a shared index corrupt it.
         function = FunctionType(source.__code__, source.__globals__, source.__name__)
         function.__qualname__ += "_" + hashlib.sha256(repr(signature).encode()).hexdigest()[:8]
-        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        dispatcher = numba.njit(nogil=self.releases_gil, **_OPTIONS)(function)
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder()
         try:
             dispatcher.enable_caching()
@@ -98,6 +99,12 @@ class kernel:  # noqa: N801
         dispatcher.compile(signature)
         dispatcher.disable_compile()
         return dispatcher
+
+
+class brief_kernel(kernel):  # noqa: N801
+    """A kernel that keeps the GIL, since it usually ends sooner than another thread would wake."""
+
+    releases_gil = False
 
 
 def working_time() -> float:

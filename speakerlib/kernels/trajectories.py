@@ -3,10 +3,9 @@
 import numpy as np
 
 from speakerlib.kernels.common import zeros
-from speakerlib.kernels.jit import In, Out, inline, kernel
+from speakerlib.kernels.jit import In, Out, brief_kernel, kernel
 from speakerlib.kernels.simd import (
     LANES,
-    Vector,
     address,
     fma,
     lane_numbers,
@@ -16,13 +15,12 @@ from speakerlib.kernels.simd import (
     reduce_max,
     reduce_min,
     retyped,
-    splat,
     store,
     where,
 )
 
 
-@kernel
+@brief_kernel
 def filter_rows(frames: In, first_column: int, taps: In, kept: In, result: Out) -> None:
     """Each row of centred `taps` filters the dimensions from `first_column` on, into its own columns.
 
@@ -69,37 +67,35 @@ def normalise_sliding(frames: In, window: int, scale: bool, sums: Out, result: O
             target[d] = centred
 
 
-@inline
-def _count(counts: tuple[Vector, Vector], values: Vector, other: Vector) -> tuple[Vector, Vector]:
-    return where(other < values, counts[0] + 1, counts[0]), where(other <= values, counts[1] + 1, counts[1])
-
-
 @kernel
-def warp(frames: In, quantiles: In, line: Out, result: Out) -> None:
+def warp(frames: In, quantiles: In, keys: Out, line: Out, result: Out) -> None:
     """Maps each value by its rank in a centred window of (len(quantiles) + 1) / 2 frames, at most all of them.
 
     The rank counts smaller values twice and equal ones once, so ties share their middle rank. Sixteen frames
-    lie in the lanes, and share the middle of their windows. `line` is work space for 16 floats.
+    lie in the lanes, and share the middle of their windows. `keys`, like `frames`, and `line` are int32 work space.
     """
-    count, dim = frames.shape
-    window, ranks, zero = (len(quantiles) + 1) // 2, retyped(address(line), np.int32), splat(np.int32(0), LANES)
+    (count, dim), window = frames.shape, (len(quantiles) + 1) // 2
+    for i in range(frames.size):  # Integers in the order of the floats.
+        word = retyped(address(frames), np.int32)[i]
+        address(keys)[i] = word if word >= 0 else -(word & 0x7FFFFFFF)
     for first in range(0, count, LANES):
         present = min(LANES, count - first)
         begins = minimum(maximum(lane_numbers() + (first - window // 2), 0), count - window)
         earliest, latest = reduce_min(begins), reduce_max(begins)
-        shared = max(0, earliest + window - latest) // 2 * 2
+        shared = max(0, earliest + window - latest)
         for d in range(dim):
-            column = address(frames) + d
+            column = address(keys) + d
             for lane in range(present):
                 line[lane] = column[(first + lane) * dim]
-            values = load(address(line), LANES)
-            even = odd = zero, zero  # Two counts of each kind hide their latency.
-            for i in range(latest, latest + shared, 2):
-                even, odd = _count(even, values, column[i * dim]), _count(odd, values, column[(i + 1) * dim])
+            own = load(address(line), LANES)
+            # Held within 1 of `own`, another key is `own` plus the sign of their difference. The sums may wrap.
+            low, high, ranks = own - 1, own + 1, (own + 1) * window - 1
+            for i in range(latest, latest + shared):
+                ranks = ranks - minimum(maximum(low, column[i * dim]), high)
             for edge in range(earliest, latest + window - shared):
                 i = edge if edge < latest else edge + shared
-                started = where(begins <= i, splat(column[i * dim], LANES), np.inf)
-                even = _count(even, values, where(i - window < begins, started, np.inf))
-            store(ranks, even[0] + even[1] + odd[0] + odd[1] - 1)
+                started = where(begins <= i, minimum(maximum(low, column[i * dim]), high), 0)
+                ranks = ranks - where(i - window < begins, started, 0)
+            store(address(line), ranks)
             for lane in range(present):
-                address(result)[(first + lane) * dim + d] = address(quantiles)[ranks[lane]]
+                address(result)[(first + lane) * dim + d] = address(quantiles)[line[lane]]

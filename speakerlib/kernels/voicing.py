@@ -3,7 +3,7 @@
 import numpy as np
 
 from speakerlib.kernels.common import exp, zeros
-from speakerlib.kernels.jit import In, Out, inline, kernel
+from speakerlib.kernels.jit import In, Out, brief_kernel, inline
 from speakerlib.kernels.simd import (
     LANES,
     Pointer,
@@ -63,7 +63,7 @@ def _fit_two_gaussians(values: Pointer, count: int) -> tuple[Gaussian, Gaussian]
     return (a, b) if a[1] <= b[1] else (b, a)
 
 
-@kernel
+@brief_kernel
 def gaussian_threshold(frames: In, energies: Out) -> float:
     """The log energy, between two Gaussians' means, at which the louder takes over.
 
@@ -83,7 +83,7 @@ def gaussian_threshold(frames: In, energies: Out) -> float:
     return max(_DIGITAL_SILENCE, quiet[1] + min(below, _GRID) * step)
 
 
-@kernel
+@brief_kernel
 def vote(frames: In, column: int, threshold: float, mean_scale: float, context: int, share: float, voiced: Out) -> None:
     """Kaldi's compute-vad: a frame is voiced if this share of those within `context` of it are loud."""
     count, total = len(frames), 0.0
