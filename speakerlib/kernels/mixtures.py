@@ -17,7 +17,6 @@ from numba.extending import overload
 
 from speakerlib.kernels.buffers import LINE
 from speakerlib.kernels.common import (
-    carve,
     carve_floats,
     carve_ints,
     carve_words,
@@ -26,7 +25,7 @@ from speakerlib.kernels.common import (
     wanted_speakers,
 )
 from speakerlib.kernels.gaussians import whiten
-from speakerlib.kernels.jit import In, Out, inline, kernel
+from speakerlib.kernels.jit import NATIVE_LANES, In, Out, inline, kernel
 from speakerlib.kernels.products import Four, add_products, store_four
 from speakerlib.kernels.simd import (
     LANES,
@@ -38,15 +37,18 @@ from speakerlib.kernels.simd import (
     load,
     prefetch,
     retyped,
+    retyped_like,
     splat,
     store,
-    transpose,
+    transpose_to_lines,
 )
 
 _TILE = 64  # Speakers in one pass over the frames.
 CHUNK = 32768  # Frames in one pass over the speakers' tables.
 _CHUNK_PAIRS = 8 * CHUNK
 _PAIRS = 4  # (frame, component) pairs that share each load from a record.
+_WORDS = LINE // 2  # Speakers in a line of discrete ratios.
+_DISCRETE_LINES = 2 if NATIVE_LANES == 16 else 1  # Whose sums the registers hold.
 
 
 def scratch_size(speakers: int, components: int, record: int) -> int:
@@ -60,7 +62,7 @@ def _gaussian_ratios(inputs, pairs, component, parameters, tile, record, steps, 
             z = whiten(address(inputs) + pairs[pair] * dim, parameters, component, start)
             store(work + (pair * stride + start), z)
     for lane in range(0, width, 2 * LANES):
-        shifts, both = retyped(tile, np.float32) + lane * record, lane + LANES < width
+        shifts, both = tile + lane * record, lane + LANES < width
         others = shifts + both * LANES * record
         a, b = _four_times(load(shifts + dim * LANES, LANES)), _four_times(load(others + dim * LANES, LANES))
         for d in range(dim):
@@ -75,18 +77,18 @@ def _gaussian_ratios(inputs, pairs, component, parameters, tile, record, steps, 
 def _discrete_ratios(inputs, pairs, component, parameters, tile, record, steps, width, work, ratios):  # type: ignore[no-untyped-def]
     dim, bins = inputs.shape[1], address(inputs)
     b0, b1, b2, b3 = bins + pairs[0] * dim, bins + pairs[1] * dim, bins + pairs[2] * dim, bins + pairs[3] * dim
-    for lane in range(0, width, 2 * LANES):
-        rows, both = retyped(tile, np.uint16) + lane * record, lane + LANES < width
+    for lane in range(0, width, _WORDS * _DISCRETE_LINES):
+        rows, both = tile + lane * record, _DISCRETE_LINES == 2 and lane + _WORDS < width
         # The sums wrap. This start leaves exactly one offset of 32768 in them.
-        a = b = _four_times(splat(np.uint16((dim + 1) % 2 * 32768), LANES))
+        a = b = _four_times(splat(np.uint16((dim + 1) % 2 * 32768), _WORDS))
         for d in range(dim):
-            places = b0[d] * LANES, b1[d] * LANES, b2[d] * LANES, b3[d] * LANES
+            places = b0[d] * _WORDS, b1[d] * _WORDS, b2[d] * _WORDS, b3[d] * _WORDS
             a = _add_rows(a, rows, places)
             if both:
-                b = _add_rows(b, rows + LANES * record, places)
-        store_four(ratios + lane, _TILE, _nats(a, load(steps + lane, LANES)))
+                b = _add_rows(b, rows + _WORDS * record, places)
+        _store_nats(ratios + lane, a, load(steps + lane, _WORDS))
         if both:
-            store_four(ratios + (lane + LANES), _TILE, _nats(b, load(steps + (lane + LANES), LANES)))
+            _store_nats(ratios + (lane + _WORDS), b, load(steps + (lane + _WORDS), _WORDS))
 
 
 def _ratios(*args: Any) -> None:
@@ -105,15 +107,15 @@ def _four_times(vector: Vector) -> Four:
 
 @inline
 def _add_rows(totals: Four, rows: Pointer, places: Four) -> Four:
-    a, b = totals[0] + load(rows + places[0], LANES), totals[1] + load(rows + places[1], LANES)
-    return a, b, totals[2] + load(rows + places[2], LANES), totals[3] + load(rows + places[3], LANES)
+    a, b = totals[0] + load(rows + places[0], _WORDS), totals[1] + load(rows + places[1], _WORDS)
+    return a, b, totals[2] + load(rows + places[2], _WORDS), totals[3] + load(rows + places[3], _WORDS)
 
 
 @inline
-def _nats(totals: Four, step: Vector) -> Four:
+def _store_nats(ratios: Pointer, totals: Four, step: Vector) -> None:
     a, b = convert(totals[0], np.float32) - 32768.0, convert(totals[1], np.float32) - 32768.0
     c, d = convert(totals[2], np.float32) - 32768.0, convert(totals[3], np.float32) - 32768.0
-    return a * step, b * step, c * step, d * step
+    store_four(ratios, _TILE, (a * step, b * step, c * step, d * step))
 
 
 @inline
@@ -169,7 +171,8 @@ def score_mixtures(
     """Adds up log sum_c weight * ratio over each utterance. `group` utterances at a time share their speakers."""
     top, dim, source = components.shape[1], inputs.shape[1], address(tables)
     chunk = max(1, min(CHUNK, _CHUNK_PAIRS // top))
-    tile_record = padded(record, line_length(source))
+    line = line_length(source)
+    tile_record = padded(record, line)
     states, free = carve_floats(address(scratch), _TILE * chunk)
     frames, free = carve_ints(free, chunk * top + 3 * _PAIRS)
     weights, free = carve_floats(free, chunk * top)
@@ -180,7 +183,7 @@ def score_mixtures(
     ratios, free = carve_floats(free, _PAIRS * _TILE)
     work, free = carve_floats(free, _PAIRS * whiteners.shape[2])
     totals, free = carve_words(free, LANES)
-    tile, free = carve(free, 4 * _TILE * tile_record)
+    tile = retyped_like(free, source)
     for first_utterance in range(0, len(wanted), group):
         last_utterance = min(len(wanted), first_utterance + group)
         count = wanted_speakers(wanted, first_utterance, last_utterance, speakers)
@@ -191,7 +194,7 @@ def score_mixtures(
             for first_speaker in range(0, count, most):
                 present = min(most, count - first_speaker)
                 width = padded(present, LANES)
-                for lane in range(width):
+                for lane in range(_TILE):
                     speaker = speakers[first_speaker + min(lane, present - 1)]
                     offsets[lane], steps[lane] = speaker * tables.shape[1], speaker_steps[speaker]
                 for i in range(0, width * (last - first), LANES):
@@ -204,9 +207,9 @@ def score_mixtures(
                         for lane in range(j & 3, present, 4):
                             _fetch(source + (offsets[lane] + (j + 4) * record), 4 * record)
                     for lane in range(0, width if end > begin else 0, LANES):
-                        for i in range(0, record, line_length(source)):
-                            target = tile + (lane * tile_record + i * LANES) * tables.itemsize
-                            transpose(source + (j * record + i), offsets + lane, retyped(target, tables.dtype.type))
+                        target = tile + (lane // line * line * tile_record + lane % line)
+                        for i in range(0, record, line):
+                            transpose_to_lines(source + (j * record + i), offsets + lane, target + i * line)
                     for pair in range(begin, end, _PAIRS):
                         _ratios(inputs, frames + pair, j, whiteners, tile, tile_record, steps, width, work, ratios)
                         for i in range(min(_PAIRS, end - pair)):
@@ -215,7 +218,7 @@ def score_mixtures(
                                 _fetch(address(inputs) + ahead * dim, dim + LANES - 1)
                                 _fetch(states + width * (ahead - first), width)
                                 for _ in range(min(2, present - fetched)):
-                                    _fetch(source + (offsets[fetched] + (j + 1) * record), record + line_length(source))
+                                    _fetch(source + (offsets[fetched] + (j + 1) * record), record + line)
                                     fetched += 1
                             state = states + width * (frames[pair + i] - first)
                             for lane in range(0, width, LANES):

@@ -298,19 +298,29 @@ def prefetch(_: Any, pointer: Any) -> Any:
     return types.void(pointer), lower
 
 
-@intrinsic
-def transpose(_: Any, source: Any, offsets: Any, target: Any) -> Any:
-    """Reads a cache line at each of 16 offsets from `source`; writes their first elements, then their second, ..."""
-    vector = VectorType(source.dtype, 8 * LINE // source.dtype.bitwidth)
-    half = vector.lanes // 2
-    zips = [[start + lane // 2 + lane % 2 * vector.lanes for lane in range(vector.lanes)] for start in (0, half)]
+def _transposition(a_line_each: bool) -> Any:
+    def transpose(_: Any, source: Any, offsets: Any, target: Any) -> Any:
+        vector = VectorType(source.dtype, 8 * LINE // source.dtype.bitwidth)
+        lanes = vector.lanes
+        zips = [[start + lane // 2 + lane % 2 * lanes for lane in range(lanes)] for start in (0, lanes // 2)]
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        starts = [builder.load(builder.gep(args[1], [_I64(row)])) for row in range(LANES)]
-        rows = [_read(context, builder, builder.gep(args[0], [start]), vector) for start in starts]
-        for _round in range(4):
-            rows = [_shuffle(builder, rows[i], rows[i + 8], picks) for i in range(8) for picks in zips]
-        for i, row in enumerate(rows):
-            _write(builder, builder.gep(args[2], [_I64(i * vector.lanes)]), row)
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            starts = [builder.load(builder.gep(args[1], [_I64(row)])) for row in range(LANES)]
+            rows = [_read(context, builder, builder.gep(args[0], [start]), vector) for start in starts]
+            for _round in range(4):
+                rows = [_shuffle(builder, rows[i], rows[i + 8], picks) for i in range(8) for picks in zips]
+            if a_line_each:
+                parts = [list(range(start, start + LANES)) for start in range(0, lanes, LANES)]
+                rows = [_shuffle(builder, row, row, picks) for row in rows for picks in parts]
+            for i, row in enumerate(rows):
+                _write(builder, builder.gep(args[2], [_I64(i * lanes)]), row)
 
-    return types.void(source, offsets, target), lower
+        return types.void(source, offsets, target), lower
+
+    return intrinsic(transpose)
+
+
+# Reads a cache line at each of 16 offsets from `source`; writes their first elements, then their second, ...
+transpose = _transposition(a_line_each=False)
+# The same, with each 16 on a line of their own. Narrow elements leave room there for further sources.
+transpose_to_lines = _transposition(a_line_each=True)
