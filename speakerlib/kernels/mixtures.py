@@ -205,7 +205,9 @@ def score_mixtures(
                     end, fetched = ends[j], 0
                     if group == 1 and present > LANES:  # Speakers take turns to fetch four records each.
                         for lane in range(j & 3, present, 4):
-                            _fetch(source + (offsets[lane] + (j + 4) * record), 4 * record)
+                            for later in range(j + 4, min(size, j + 8)):
+                                if ends[later] > ends[later - 1]:
+                                    _fetch(source + (offsets[lane] + later * record), record + line - 1)
                     for lane in range(0, width if end > begin else 0, LANES):
                         target = tile + (lane // line * line * tile_record + lane % line)
                         for i in range(0, record, line):
