@@ -26,9 +26,9 @@ from speakerlib.kaldi.sources import files_behind
 from speakerlib.kaldi.trials import read_trials
 from speakerlib.local.corpus import INFO, Request
 from speakerlib.models import CONVERTED, UBM_FILE
-from speakerlib.scorers.registry import create_scorer, identity, with_option
+from speakerlib.scorers.registry import create_scorer, identity
 from speakerlib.steps.job import Job
-from speakerlib.system import System
+from speakerlib.steps.systems import Row, listed_systems, listed_ubms, result_rows
 
 log = logging.getLogger(__name__)
 
@@ -75,15 +75,6 @@ class Product:
         return self.folder
 
 
-@dataclass(frozen=True)
-class Row:
-    """One row of the results: a UBM and a way to score."""
-
-    label: str
-    em: Em
-    system: System
-
-
 def corpus_module(job: Job) -> tuple[Any, Request]:
     options = dict(job.config["prepare"])
     name = options.pop("name", None)
@@ -110,15 +101,6 @@ def _contents(folder: Path) -> Any:
     return lists, sorted((path, stamp(path)) for source in sources for path in files_behind(source))
 
 
-def _share_option(entries: list[dict[str, Any]], default: str, key: str, value: Any) -> None:
-    """Gives scorer.KEY=VALUE to each listed scorer that takes it."""
-    changed = [with_option(entry.get("scorer", default), key, value) for entry in entries]
-    require(any(changed), f"none of the listed scorers takes scorer.{key}; choose one with scorer=NAME")
-    for entry, spec in zip(entries, changed, strict=True):
-        if spec and entry.get("scorer", default) != default:
-            entry["scorer"] = spec
-
-
 class Experiment:
     def __init__(self, job: Job, point: str | None = None) -> None:
         """`point` names a point of a sweep, which keeps its results apart."""
@@ -126,8 +108,9 @@ class Experiment:
         self.root = experiment_root(job.optional("exp"), job.chosen["recipe"])
         self.output = self.root / "sweep" / point if point else self.root
         self._features: dict[str, Product] = {}
-        for check in (job.front_end, job.em, job.costs, self._entries):
-            check()  # A bad setting fails before any stage starts.
+        self.ems = listed_ubms(job)
+        for check in (Job.front_end, Job.costs, listed_systems):
+            check(job)  # A bad setting fails before any stage starts.
 
     def _product(self, kind: str, *depends_on: Any) -> Product:
         key = fingerprint(_version(), self.root, *depends_on)
@@ -200,48 +183,9 @@ class Experiment:
         )
         return Product("scores", self.output / "results" / row.label, key)
 
-    def _entries(self) -> list[dict[str, Any]]:
-        """Each system's own settings. `only` is the one UBM size that it is for."""
-        job = self.job
-        listed = [] if "scorer" in job.chosen else job.config["scorers"]
-        entries = [dict(entry) if isinstance(entry, dict) else {"scorer": entry} for entry in listed or [{}]]
-        for key, value in job.config["scorer"].items() if listed else ():
-            if f"scorer.{key}" in job.chosen:
-                _share_option(entries, job.config["scorer"]["name"], key, value)
-        for entry in entries:
-            if entry.get("scorer") == job.config["scorer"]["name"]:
-                del entry["scorer"]  # So that a recipe's own `scorer:` options apply to it.
-            create_scorer(self._system(entry).scorer)
-        return entries
-
-    def _system(self, entry: dict[str, Any]) -> System:
-        return self.job.system(**{key: value for key, value in entry.items() if key != "only"})
-
-    def _tuned_settings(self) -> dict[str, Any]:
-        """Those that the user has left alone."""
-        config, plain = self.job.config, asdict(System())
-        settings = config["tuned_system"] if config["features"]["name"] == "tuned" else {}
-        left = [key for key in settings if key not in self.job.chosen and config.get(key) == plain.get(key)]
-        return {key: settings[key] for key in left if key != "norm" or self._has_cohort()}
-
-    @cached_property
-    def ems(self) -> list[Em]:
-        sizes = [] if "em.num_gauss" in self.job.chosen or "ubm" in self.job.plain else self.job.config["ubm_sizes"]
-        return [replace(self.job.em(), num_gauss=size) for size in sizes] or [self.job.em()]
-
     @cached_property
     def rows(self) -> list[Row]:
-        rows: dict[str, Row] = {}
-        tuned = self._tuned_settings()
-        for em in self.ems:
-            for entry in self._entries():
-                if entry.get("only", em.num_gauss) == em.num_gauss:
-                    system = self._system(tuned | entry)
-                    parts = [system.name, *(entry[key] for key in ("selector", "norm") if key in entry)]
-                    label = "_".join(parts) + f"_{em.num_gauss}" * (len(self.ems) > 1)
-                    label += f"_{len(rows)}" * (label in rows)
-                    rows[label] = Row(label, em, system)
-        return list(rows.values())
+        return result_rows(self.job, self._has_cohort)
 
     def _has_cohort(self) -> bool:
         """Normalising by a few speakers, or by the enrolled ones, does more harm than good."""

@@ -24,7 +24,8 @@ from speakerlib.kaldi.data_dir import read_optional
 from speakerlib.kaldi.trials import Trials, read_scores, read_trials, scores_of, write_scores
 from speakerlib.scorers.registry import create_scorer
 from speakerlib.steps.enroll import enroll_set
-from speakerlib.steps.experiment import Experiment, Row
+from speakerlib.steps.experiment import Experiment
+from speakerlib.steps.systems import Row
 from speakerlib.strangers import MANY_SPEAKERS, stranger_scores
 
 log = logging.getLogger(__name__)

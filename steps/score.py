@@ -23,8 +23,9 @@ from speakerlib.gallery import Gallery
 from speakerlib.kaldi.trials import read_trials, write_scores
 from speakerlib.kernels.jit import working_time
 from speakerlib.scoring import Ranking, identify, score_trials
-from speakerlib.steps.experiment import Experiment, Row
+from speakerlib.steps.experiment import Experiment
 from speakerlib.steps.job import Job
+from speakerlib.steps.systems import Row
 
 log = logging.getLogger(__name__)
 
