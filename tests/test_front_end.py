@@ -169,6 +169,8 @@ def test_segments_of_files_and_pipes_equal_kaldis(cli, kaldi):
         ("x.sph", 8000, "NIST", "PCM_16", [1], 0.3),
         ("x.sph", 8000, "NIST", "ULAW", [1], 1.0),
         ("x.wav", 8000, "WAV", "ULAW", [1], 1.0),
+        ("x.wav", 8000, "WAV", "GSM610", [1], 6.0),
+        ("at 10:30", 8000, "WAV", "PCM_16", [1], 0.3),
         ("x.mp3", 16000, "MP3", "MPEG_LAYER_III", [1], 2.0),
         ("x.opus", 16000, "OGG", "OPUS", [1], 2.0),
     ],
@@ -179,14 +181,16 @@ def test_audio_formats_read_alike(cli, name, rate, kind, subtype, channels, tole
     lists("data", {"a": "clean.wav", "b": name})
     cli(f"{FEATURES} {PLAIN} features.mfcc.sample_frequency=8000 features.mfcc.high_freq=3400")
     clean, other = read_features("out").values()
+    other = other[: len(clean)] if subtype == "GSM610" else other  # It pads to whole blocks.
     assert abs(clean - other)[clean[:, 0] > np.median(clean[:, 0])].mean() < tolerance
 
 
+@pytest.mark.parametrize("source", ["cat stream |", "stream"])
 @pytest.mark.parametrize("length", [b"\0\0\0\0", b"\xff\xff\xff\xff", b"\x00\xf0\xff\x7f"])
-def test_piped_wav_without_a_length(noisy, cli, length):
+def test_wav_without_a_length(noisy, cli, length, source):
     wav = Path("data/a-2.wav").read_bytes()
     write("stream", wav[:4] + length + wav[8:40] + length + wav[44:])
-    lists("data", {"a": "data/a-2.wav", "b": "cat stream |"})
+    lists("data", {"a": "data/a-2.wav", "b": source})
     cli(FEATURES)
     np.testing.assert_array_equal(*read_features("out").values())
 

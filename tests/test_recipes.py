@@ -209,7 +209,14 @@ def test_folder_recipe_on_an_untidy_folder(demo, cli):
     soundfile.write("people/100%/again.flac", *soundfile.read(audio / "voice0002-test01.wav", dtype="int16"))
     soundfile.write("people/100%/take voice0002-test02.mp3", *soundfile.read(audio / "voice0002-test02.wav"))
     write("people/100%/half copied.flac", Path("people/100%/again.flac").read_bytes()[:9000])
-    for stray in ("notes.txt", "Ana María/photo.jpg", "Ana María/._take.wav", "Ana María/memo.m4a", "empty/.DS_Store"):
+    for stray in (
+        "notes.txt",
+        "Ana María/photo.jpg",
+        "Ana María/photo.RAW",
+        "Ana María/._take.wav",
+        "Ana María/memo.m4a",
+        "empty/.DS_Store",
+    ):
         write(f"people/{stray}", "no audio")
     before = snapshot("people/Ana María")
     os.symlink("people/exp", "exp")  # The experiment lies inside the corpus.

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from speakerlib.kaldi.sources import command_output, existing_path, is_command, 
 Channel = int | Literal["mix"] | None
 
 MAX_HOURS = 12
+_TOO_LONG = f"the audio is over the limit of {MAX_HOURS} hours; cut it with segments"
 _MAX_OVERSHOOT = 0.5  # Seconds by which Kaldi lets a segment outlast its recording.
 _SAME_VOICE = 0.5  # Microphones in one room correlate above this; the two sides of a call do not.
 
@@ -37,14 +39,38 @@ def naming(clip: Clip) -> Iterator[None]:
 
 
 def opened(clip: Clip) -> soundfile.SoundFile:
-    """The clip's whole recording. A file goes by its name, which frees the GIL for decoding."""
+    """The clip's whole recording, which can seek."""
     with naming(clip):
-        file, offset = split_offset(clip.source)
-        if offset:
-            return soundfile.SoundFile(_wav_in_archive(file, offset, clip.cwd))
-        if is_command(file):
-            return soundfile.SoundFile(_fill_in_wav_length(command_output(file, clip.cwd)))
-        return soundfile.SoundFile(os.fsencode(existing_path(file, clip.cwd)))
+        sound = _open(*audio_place(clip), clip.cwd)
+        if sound.seekable():
+            return sound
+        with sound:  # GSM and other telephone codecs.
+            require(sound.frames <= MAX_HOURS * 3600 * sound.samplerate, _TOO_LONG)
+            decoded = io.BytesIO()
+            soundfile.write(decoded, sound.read(sound.frames, "int16"), sound.samplerate, format="RF64")
+        decoded.seek(0)
+        return soundfile.SoundFile(decoded)
+
+
+def audio_place(clip: Clip) -> tuple[str, int]:
+    """A file or command, or an archive and an offset. A file that is named like the latter wins."""
+    file, offset = split_offset(clip.source)
+    return (file, offset) if offset and not os.path.isfile(os.path.join(clip.cwd, clip.source)) else (clip.source, 0)
+
+
+def _open(source: str, offset: int, cwd: str) -> soundfile.SoundFile:
+    """A file goes by its name, which frees the GIL for decoding."""
+    if offset:
+        return soundfile.SoundFile(_wav_in_archive(source, offset, cwd))
+    if is_command(source):
+        return soundfile.SoundFile(_fill_in_wav_length(command_output(source, cwd)))
+    path = existing_path(source, cwd)
+    require(not path.lower().endswith(".raw"), "raw audio does not state its format; convert it to WAV")
+    sound = soundfile.SoundFile(os.fsencode(path))
+    if sound.frames:
+        return sound
+    sound.close()
+    return soundfile.SoundFile(_fill_in_wav_length(io.BytesIO(Path(path).read_bytes())))
 
 
 def _wav_in_archive(file: str, offset: int, cwd: str) -> io.BytesIO:
@@ -61,7 +87,7 @@ def _wav_in_archive(file: str, offset: int, cwd: str) -> io.BytesIO:
 
 
 def _fill_in_wav_length(stream: io.BytesIO) -> io.BytesIO:
-    """WAV that is written to a pipe has no known length. Kaldi takes 0 for "to the end"; libsndfile does not."""
+    """WAV from a pipe or an interrupted recorder states no length. Kaldi takes 0 for "to the end"; libsndfile does not."""
     data = stream.getbuffer()
     if data[:4] == b"RIFF" and (start := bytes(data[:512]).find(b"data\0\0\0\0")) > 0:
         data[start + 4 : start + 8] = b"\xff" * 4
@@ -83,7 +109,7 @@ def clip_span(sound: soundfile.SoundFile, clip: Clip) -> tuple[int, int]:
     require((clip.channel or 0) < sound.channels, f"there is no channel {clip.channel} in the recording")
     first = int(clip.start * rate + 0.5)
     count = (sound.frames if clip.end < 0 else min(sound.frames, int(clip.end * rate + 0.5))) - first
-    require(count <= MAX_HOURS * 3600 * rate, f"the audio is over the limit of {MAX_HOURS} hours; cut it with segments")
+    require(count <= MAX_HOURS * 3600 * rate, _TOO_LONG)
     return first, count
 
 

@@ -14,13 +14,13 @@ from speakerlib.dataset import NO_SPEECH, require_finite
 from speakerlib.engine import Engine, batched
 from speakerlib.errors import InputError, first_few, require
 from speakerlib.files import output_folder, stamp, write_json
-from speakerlib.frontend.audio import Channel, naming, opened, read_clip
+from speakerlib.frontend.audio import Channel, audio_place, naming, opened, read_clip
 from speakerlib.frontend.chain import features_of_cepstra, features_of_samples
 from speakerlib.frontend.settings import RECORD, FrontEnd
 from speakerlib.kaldi.data_dir import Clip, read_clips, read_optional, read_speakers, require_folder, write_speakers
 from speakerlib.kaldi.lists import write_table
 from speakerlib.kaldi.script import Entry, read_script
-from speakerlib.kaldi.sources import is_command, split_offset
+from speakerlib.kaldi.sources import is_command
 from speakerlib.kaldi.writing import archive_of
 from speakerlib.kernels.buffers import aligned_copy
 
@@ -75,7 +75,7 @@ def _audio_tasks(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
     """Lists of clips of about equal work. The clips of a command or an archive's entry stay together."""
 
     def read_whole(clip: Clip) -> bool:
-        return is_command(clip.source) or split_offset(clip.source)[1] > 0
+        return is_command(clip.source) or audio_place(clip)[1] > 0
 
     recordings: dict[str, list[Clip]] = {}
     for clip in clips:
@@ -116,7 +116,7 @@ def _extract(
     clips = read_clips(data)
     require(clips, f"{data / 'wav.scp'} lists no utterances")
     for clip in {clip.source: clip for clip in clips.values() if not is_command(clip.source)}.values():
-        file = split_offset(clip.source)[0]
+        file = audio_place(clip)[0]
         require(os.path.isfile(file), f"{clip.where}: {file} is not a file; a command must end in |")
     tasks = list(_audio_tasks(clips[key] for key in sorted(clips)))
     return list(clips), engine.map(partial(from_audio, front_end, channel), tasks, "features")

@@ -40,7 +40,7 @@ def existing_path(source: str, cwd: str) -> str:
 def files_behind(source: str) -> list[str]:
     """The paths that a source may read, for telling whether it has changed."""
     if not is_command(source):
-        return [split_offset(source)[0]]
+        return sorted({source, split_offset(source)[0]})
     import glob
     import shlex
 
