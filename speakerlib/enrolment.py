@@ -12,8 +12,8 @@ from speakerlib import models
 from speakerlib.dataset import Dataset, join, load
 from speakerlib.engine import Engine
 from speakerlib.errors import first_few, require
-from speakerlib.files import digest, fingerprint, read_json
-from speakerlib.frontend.settings import RECORD, require_same_front_end
+from speakerlib.files import digest, fingerprint
+from speakerlib.frontend.settings import require_same_front_end
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.statistics import packed_statistics
 from speakerlib.kaldi.data_dir import by_speaker
@@ -82,10 +82,7 @@ def enroll(
     """`groups` gives each model's utterances; by default they are the speakers'."""
     require(cohort is None or cohort_size >= 2, f"cohort_size={cohort_size} must be at least 2")
     ubm, name, groups = DiagGmm.read(ubm_path), f"the UBM {ubm_path}", groups or model_utterances(data.speakers)
-    record = ubm_path.with_name(RECORD)
-    trained_on = read_json(record) if record.exists() else None
-    if ubm_path.with_name(models.MANIFEST).exists():
-        trained_on = models.Models(ubm_path.parent).front_end
+    trained_on = models.front_end_of_ubm(ubm_path)
     require(
         data.dim == ubm.dim,
         f"{data.folder} has {data.dim} dimensions, but {name} has {ubm.dim}; use the same front end",
@@ -123,6 +120,7 @@ def add_recordings(folder: Path, speaker: str, matrices: Sequence[np.ndarray]) -
             earlier = before.matrices("speakers", speaker) if record else []
             total = np.sum([*earlier, *(packed_statistics(before.ubm, part) for part in new.values())], axis=0)
             change.set_speaker(speaker, total, [*known, *new], record.get("owner"))
+            change.manifest["speakers"][speaker]["added"] = True
     return len(new)
 
 

@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from speakerlib.errors import require
+from speakerlib.errors import first_few, require
 from speakerlib.files import LOCK, digest, fingerprint, locked, output_folder, read_json, write_json
+from speakerlib.frontend.settings import RECORD
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.statistics import Statistics
 from speakerlib.kaldi.script import read_archive
@@ -120,6 +121,13 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
+def front_end_of_ubm(path: Path) -> dict[str, Any] | None:
+    """What is recorded beside a UBM that we trained or that lies in a model directory."""
+    if path.with_name(MANIFEST).exists():
+        return _read_manifest(path.parent)["front_end"]
+    return read_json(path.with_name(RECORD)) if path.with_name(RECORD).exists() else None
+
+
 def _new_manifest(ubm: str, front_end: Mapping[str, Any] | None) -> dict[str, Any]:
     empty: dict[str, Any] = {"speakers": {}, "no_speech": [], "cohort": {}, "calibration": None}
     return {"format_version": FORMAT_VERSION, "ubm": ubm, "front_end": front_end, **empty}
@@ -185,10 +193,11 @@ def changing(folder: Path) -> Iterator[tuple[Models, Change]]:
 
 @contextmanager
 def creating(folder: Path, ubm: DiagGmm, front_end: Mapping[str, Any] | None) -> Iterator[Change]:
-    """Replaces the model directory, if `folder` is one."""
+    """Replaces the model directory, if `folder` is one and enrolment alone made it."""
     content = ubm.to_bytes()
     if (folder / MANIFEST).exists():
-        _read_manifest(folder)
+        added = [name for name, record in _read_manifest(folder)["speakers"].items() if record.get("added")]
+        require(not added, f"{folder} holds added recordings of {first_few(added)}; choose another out=, or delete it")
     else:
         other_ubm = (folder / UBM_FILE).exists() and DiagGmm.read(folder / UBM_FILE).to_bytes() != content
         in_the_way = other_ubm or (folder / CONVERTED).exists() or (folder / "utt2spk").exists()

@@ -1,6 +1,7 @@
 """speakerlib enroll data=DIR ubm=FILE out=DIR
 
 Writes a self-contained model directory, with one model for each speaker of utt2spk. It serves every scorer.
+It replaces an earlier one, unless speakerlib add has put recordings there.
 With recipe=NAME exp=DIR, it is stage 3 of the recipe.
 
   trials=FILE       also, or only, enrol the single utterances that these trials name as models

@@ -109,6 +109,15 @@ def test_add_extend_list_and_remove(audio, cli):
     cli("remove models=models speaker=nobody", fails="nobody: not enrolled")
 
 
+def test_enrolling_again_does_not_drop_added_speakers(demo, audio, cli):
+    enroll = f"enroll data={demo}/features/enroll ubm={demo}/ubm/final.dubm out=models"
+    cli(enroll)
+    Recognizer("models").add("mine", audio("stranger0000-strangers00"))
+    cli(enroll, fails="added recordings of mine")
+    Recognizer("models").remove("mine")
+    cli(enroll)
+
+
 def test_writers_take_turns(audio):
     commands = [
         [SPEAKERLIB, "add", "models=models", f"speaker=new{n % 2}", audio(f"stranger0001-strangers0{n}")]
