@@ -23,6 +23,7 @@ from speakerlib.errors import InputError, require
 from speakerlib.frontend.kaldi_conf import read_conf
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.gmm.em import Em
+from speakerlib.options import build
 from speakerlib.steps.job import Job
 from speakerlib.system import System
 
@@ -78,11 +79,25 @@ def _register_recipe(name: str) -> None:
             _register_recipe(str(parent))
 
 
+def _recorded_overrides(ubm: Path) -> list[str]:
+    """The front end of a UBM that we trained from audio."""
+    from speakerlib.models import front_end_of_ubm
+
+    record = front_end_of_ubm(ubm)
+    if not (record and "mfcc" in record):
+        return []
+    settings = asdict(build(FrontEnd, record, f"the front end of {ubm}: "))
+    nested = {f"{group}.{key}": value for group in ("mfcc", "vad") for key, value in settings.pop(group).items()}
+    return [f"features.{key}={value}" for key, value in (settings | nested).items()]
+
+
 def _kaldi_overrides(step: str, plain: dict[str, list[str]], chosen: dict[str, str]) -> list[str]:
     """What the user's Kaldi files imply. Keys typed on the command line come later, and win."""
     confs = {kind: Path(plain[f"{kind}_conf"][0]) for kind in ("mfcc", "vad") if f"{kind}_conf" in plain}
     folders = [Path(plain[key][0]) for key in ("train_data", "enroll_data", "test_data") if key in plain]
     ubm = Path(plain["ubm"][0]) if "ubm" in plain and (folders or step == "features" or "recipe" in chosen) else None
+    if ubm and not (confs or "features" in chosen) and (recorded := _recorded_overrides(ubm)):
+        return recorded
     implied = confs or ubm or (folders and all((folder / "feats.scp").exists() for folder in folders))
     overrides = ["features=kaldi_sid"] if implied and "features" not in chosen else []
     unknown = [kind for kind, path in confs.items() if str(path) == "none"]

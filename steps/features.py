@@ -8,7 +8,7 @@ With recipe=NAME exp=DIR, it is stage 1 of the recipe.
   features.KEY=VALUE   any option of the preset, such as features.mfcc.sample_frequency=8000
   mfcc_conf=FILE       Kaldi's mfcc.conf; implies features=kaldi_sid
   vad_conf=FILE        Kaldi's vad.conf; likewise
-  ubm=FILE             a Kaldi final.dubm, for the delta_opts beside it; likewise
+  ubm=FILE             a Kaldi final.dubm, for the delta_opts beside it; likewise. One of ours brings its front end
   channel=N            of audio whose channels differ: 0, 1, ... or mix
   nj=N                 jobs; by default every core
 """

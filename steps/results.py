@@ -82,11 +82,16 @@ def _is_ours(folder: Path) -> bool:
     return made is None or made == fingerprint(read_json(folder / models.MANIFEST))
 
 
+def _is_published(folder: Path, key: str) -> bool:
+    present = all((folder / name).exists() for name in (_AS_MADE, models.MANIFEST, models.UBM_FILE))
+    return present and read_json(folder / _AS_MADE)["key"] == key
+
+
 def _publish_models(experiment: Experiment, row: Row, trials: Trials) -> Path:
     """The first system's models, apart from the cache, since users may change them."""
     folder, number = experiment.output / "models", 1
     key = fingerprint(experiment.scores(row).key, [experiment.features(name).key for name in experiment.sets])
-    while not ((folder / _AS_MADE).exists() and read_json(folder / _AS_MADE)["key"] == key):
+    while not _is_published(folder, key):
         if _is_ours(folder):
             write_json(folder / _AS_MADE, {"key": None, "manifest": None})
             enroll_set(experiment, "everything" if "everything" in experiment.sets else "enroll", row.em, folder)

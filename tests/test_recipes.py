@@ -295,10 +295,12 @@ def test_a_scorer_option_reaches_every_listed_scorer_that_takes_it(cli):
 def test_a_rerun_remakes_deleted_scores_and_takes_its_own_ubm(cli):
     cli("run", *TINY, "exp=exp")
     before = read_scores("exp/results/gmm/scores")
-    for settings in ([], ["ubm=exp/ubm/final.dubm", "features=mfcc24_warp", "features.mfcc.sample_frequency=8000"]):
-        Path("exp/results/gmm/scores").unlink()
+    for settings in ([], ["ubm=exp/ubm/final.dubm"]):
+        for path in ("exp/results/gmm/scores", "exp/models/final.dubm"):
+            Path(path).unlink()
         cli("run", *TINY, "exp=exp", *settings)
         assert read_scores("exp/results/gmm/scores") == before
+        assert Recognizer("exp/models").speakers
 
 
 def test_scores_that_point_the_wrong_way_give_no_decisions(egs, cli):
