@@ -68,7 +68,8 @@ def main(job: Job) -> None:
     with job.timed():
         answers = Ranking.join(identify(gallery, data, top, job.engine))
         write_scores(out, *answers.as_trials(gallery.speakers, threshold))
-    metrics = identification_metrics(*answers.as_trials(gallery.speakers), truth, gallery.models.everyone, threshold)
+    people = gallery.models.owners
+    metrics = identification_metrics(*answers.as_trials(people), truth, {*people, *gallery.models.everyone}, threshold)
     if metrics:
         _print_metrics(metrics, out)
     elif out.is_file():

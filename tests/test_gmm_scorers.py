@@ -230,3 +230,12 @@ def test_threads_on_one_utterance_change_nothing(scorer):
     alone, shared = (Gallery.open(Path("models"), System(scorer), Engine(jobs)) for jobs in (1, 3))
     for frames in tests:
         np.testing.assert_allclose(shared.score(frames_of([frames])), alone.score(frames_of([frames])), atol=1e-9)
+
+
+def test_single_utterance_models_count_as_their_speakers(world, cli):
+    write("singles", "".join(f"{key} s00-t0\n" for key in world.enrolment))
+    cli("enroll data=enroll ubm=final.dubm out=models trials=singles")
+    printed = cli("identify models=models data=test out=answers top=24 threshold=-9").out
+    assert "strangers" not in printed
+    curve = [float(word) for word in printed.split("n_best_percent: ")[1].splitlines()[0].split()]
+    assert 75 < curve[0] <= curve[-1] == 100

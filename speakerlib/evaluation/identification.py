@@ -24,16 +24,16 @@ def identification_metrics(
     stranger = known & ~member
     firsts = np.flatnonzero(np.diff(rows, prepend=-1))
     ranks, best = np.arange(len(rows)) - firsts[rows], scores[firsts]
-    right = (
-        (positions(speakers, answers.utterances)[rows] == answers.utterance_index) & (scores > REJECTED) & member[rows]
-    )
+    answered = positions(answers.utterances, answers.utterances)[answers.utterance_index]  # A name may repeat.
+    right = (positions(speakers, answers.utterances)[rows] == answered) & (scores > REJECTED) & member[rows]
+    best_right = ranks[right][np.unique(rows[right], return_index=True)[1]]
 
     def percent(count: Any, among: np.ndarray) -> Any:
         return np.round(100 * count / np.count_nonzero(among), 3).tolist()
 
     metrics: dict[str, Any] = {}
     if member.any():
-        curve = percent(np.cumsum(np.bincount(ranks[right], minlength=ranks.max() + 1)), member)
+        curve = percent(np.cumsum(np.bincount(best_right, minlength=ranks.max() + 1)), member)
         metrics |= {"tests": int(member.sum()), "accuracy_percent": curve[0], "n_best_percent": curve}
     if member.any() and stranger.any():
         metrics["open_set_eer_percent"] = round(100 * Tradeoff.of(best[known], member[known]).eer(), 3)
