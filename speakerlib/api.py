@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from speakerlib.gallery import Gallery
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.models import MANIFEST, Models
 from speakerlib.names import display_name, speaker_id
-from speakerlib.options import build
+from speakerlib.options import build, checked
 from speakerlib.ranking import REJECTED, best_columns
 from speakerlib.scorers.registry import create_scorer
 from speakerlib.system import System
@@ -47,6 +48,44 @@ class Match:
         return None if self.accepted is False else self.candidate
 
 
+def _manifest_state(folder: Path) -> tuple[int, ...] | None:
+    try:
+        status = os.stat(os.path.join(folder, MANIFEST))
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+class _Snapshot:
+    """A model directory as it stood at one moment. A change replaces it whole, so threads may share it."""
+
+    def __init__(self, folder: Path, system: System | None) -> None:
+        self.state, self.models = _manifest_state(folder), Models(folder)
+        calibrated = Calibrated.of(self.models)
+        self._system = system or (calibrated.system if calibrated else System())
+        self._shortlist, self._galleries = create_scorer(self._system.scorer).shortlist(), dict[int, Gallery]()
+        fits = calibrated and score_scale(calibrated.system) == score_scale(self._system)
+        self.calibrated = calibrated if fits else None
+
+    @cached_property
+    def front_end(self) -> FrontEnd:
+        folder, record = self.models.folder, self.models.front_end or {}
+        require(
+            "mfcc" in record, f"{folder} cannot read audio, since its MFCC options are unknown; make it with mfcc_conf="
+        )
+        return build(FrontEnd, record, f"{folder / MANIFEST}: front_end.")
+
+    def gallery(self, answers: int = 1) -> Gallery:
+        if answers <= (self._shortlist or answers):
+            answers = 1
+        if answers not in self._galleries:
+            self._galleries[answers] = Gallery.open(self.models.folder, self._system, Engine(), answers)
+        return self._galleries[answers]
+
+    def ratios(self, scores: np.ndarray, frames: int) -> np.ndarray | None:
+        return self.calibrated.ratios(scores, frames) if self.calibrated else None
+
+
 class Recognizer:
     """Identifies and verifies speakers, and adds and removes them. Bad input raises `InputError`.
 
@@ -67,67 +106,37 @@ class Recognizer:
         system: System | None = None,
     ) -> None:
         require(isinstance(system, System | None), f"system= takes a System, such as System({system!r})")
-        self._folder, self._costs = Path(models).absolute(), Costs(p_target, c_miss, c_fa)
-        self._threshold, self._channel, self._chosen_system = threshold, channel, system
-        self._load()
+        self._folder, self._system = Path(models).absolute(), system
+        self._costs = build(Costs, {"p_target": p_target, "c_miss": c_miss, "c_fa": c_fa})
+        self._threshold = checked(threshold, float | None, "threshold")
+        self._channel = checked(channel, Channel, "channel")
+        self._snapshot = _Snapshot(self._folder, system)
 
-    def _load(self) -> None:
-        self._seen = self._manifest_state()
-        self._models, self._galleries = Models(self._folder), dict[int, Gallery]()
-        calibrated = Calibrated.of(self._models)
-        self._system = self._chosen_system or (calibrated.system if calibrated else System())
-        self._shortlist = create_scorer(self._system.scorer).shortlist()
-        fits = calibrated and score_scale(calibrated.system) == score_scale(self._system)
-        self._calibration = calibrated.calibration if calibrated and fits else None
-        self._front_end: FrontEnd | None = None
-
-    def _manifest_state(self) -> tuple[int, ...] | None:
-        try:
-            status = os.stat(os.path.join(self._folder, MANIFEST))
-        except OSError:
-            return None
-        return status.st_ino, status.st_mtime_ns, status.st_size
-
-    def _current(self) -> Models:
+    def _current(self) -> _Snapshot:
         """Another process may have added or removed someone."""
-        if self._manifest_state() != self._seen:
-            self._load()
-        return self._models
-
-    def _gallery(self, answers: int = 1) -> Gallery:
-        self._current()
-        if answers <= (self._shortlist or answers):
-            answers = 1
-        if answers not in self._galleries:
-            self._galleries[answers] = Gallery.open(self._folder, self._system, Engine(), answers)
-        return self._galleries[answers]
+        if _manifest_state(self._folder) != self._snapshot.state:
+            self._snapshot = _Snapshot(self._folder, self._system)
+        return self._snapshot
 
     @property
     def speakers(self) -> list[str]:
         """The enrolled names, in the order of `score_features`."""
-        return [display_name(key) for key in self._current().speakers]
+        return [display_name(key) for key in self._current().models.speakers]
 
     @property
     def is_calibrated(self) -> bool:
-        self._current()
-        return self._calibration is not None
+        return self._current().calibrated is not None
 
     def features(self, audio: Audio, sample_rate: float | None = None) -> np.ndarray:
         """(frames of speech, D), by the front end that the models were made with."""
-        record = self._current().front_end
-        if self._front_end is None:
-            require(
-                record and "mfcc" in record,
-                f"{self._folder} cannot read audio, since its MFCC options are unknown; make it with mfcc_conf=",
-            )
-            self._front_end = build(FrontEnd, record or {}, f"{self._folder / MANIFEST}: front_end.")
+        front_end = self._current().front_end
         if not isinstance(audio, np.ndarray):
             require(
                 isinstance(audio, str | os.PathLike), f"audio is a path or a numpy array, not a {type(audio).__name__}"
             )
             path = os.fspath(audio)
             require(os.path.isfile(path) and not path.endswith("|"), f"{path} is not an audio file")
-            return from_audio(self._front_end, self._channel, [Clip("", path)])[0].frames
+            return from_audio(front_end, self._channel, [Clip("", path)])[0].frames
         require(
             isinstance(sample_rate, Real) and 0 < float(sample_rate) < 1e7,
             "an array of samples needs its sample_rate=, as a number",
@@ -140,21 +149,18 @@ class Recognizer:
         # Python's own integers become int64; they hold 16-bit samples.
         scale = 1.0 if audio.dtype.kind == "f" else 2.0 ** (1 - 8 * (2 if audio.itemsize == 8 else audio.itemsize))
         samples = (audio[:, None] if audio.ndim == 1 else audio).astype(np.float32) * np.float32(scale)
-        mono = conform(samples, sample_rate or 0, self._front_end.mfcc.sample_frequency, self._channel)
-        return features_of_samples(mono, self._front_end)
+        mono = conform(samples, sample_rate or 0, front_end.mfcc.sample_frequency, self._channel)
+        return features_of_samples(mono, front_end)
 
     def score_features(self, features: np.ndarray) -> np.ndarray:
         """One score for each of `speakers`, from finished (frames, D) features."""
-        return self._score(self._gallery(), features)
+        return self._score(self._current().gallery(), features)
 
     def _score(self, gallery: Gallery, features: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
         return gallery.score(join([np.asarray(features)], ["the features"], gallery.ubm.dim, "the UBM"), wanted)[0]
 
-    def _matches(self, keys: list[str], scores: np.ndarray, top: int) -> list[Match]:
-        chances = ratios = None
-        if self._calibration:
-            ratios = self._calibration.apply(scores[None])
-            chances = posteriors(ratios, self._costs.p_target)
+    def _matches(self, keys: list[str], scores: np.ndarray, ratios: np.ndarray | None, top: int) -> list[Match]:
+        chances = None if ratios is None else posteriors(ratios, self._costs.p_target)
         matches: list[Match] = []
         for column in best_columns(scores[None], top)[0]:
             score, accepted = float(scores[column]), None
@@ -170,11 +176,13 @@ class Recognizer:
 
     def rank(self, audio: Audio, sample_rate: float | None = None, *, top: int = 5) -> list[Match]:
         """The `top` most likely speakers, best first. At most the first is accepted."""
-        require(top >= 1, f"top={top} must be at least 1")
-        features, gallery = self.features(audio, sample_rate), self._gallery(top)
+        require(checked(top, int, "top") >= 1, f"top={top} must be at least 1")
+        features, snapshot = self.features(audio, sample_rate), self._current()
+        gallery = snapshot.gallery(top)
         if not len(features):
             return [Match("", REJECTED, False)]
-        return self._matches(gallery.speakers, self._score(gallery, features), top)
+        scores = self._score(gallery, features)
+        return self._matches(gallery.speakers, scores, snapshot.ratios(scores, len(features)), top)
 
     def identify(self, audio: Audio, sample_rate: float | None = None) -> Match:
         """Who is speaking. The match's `speaker` is None for a voice that is probably not enrolled."""
@@ -182,17 +190,19 @@ class Recognizer:
 
     def verify(self, speaker: str, audio: Audio, sample_rate: float | None = None) -> Match:
         """Whether this is the claimed speaker."""
-        key = speaker_id(speaker, self._current().everyone)
-        require(key in self._models.everyone, f"{speaker} is not enrolled in {self._folder}")
-        features, gallery = self.features(audio, sample_rate), self._gallery()
+        snapshot = self._current()
+        key = speaker_id(speaker, snapshot.models.everyone)
+        require(key in snapshot.models.everyone, f"{speaker} is not enrolled in {self._folder}")
+        features, gallery = self.features(audio, sample_rate), snapshot.gallery()
         claimed = np.array([other == key for other in gallery.speakers])
-        return self._matches([key], self._score(gallery, features, claimed[None]).max(keepdims=True), 1)[0]
+        score = self._score(gallery, features, claimed[None]).max(keepdims=True)
+        return self._matches([key], score, snapshot.ratios(score, len(features)), 1)[0]
 
     def add(self, speaker: str, *recordings: Audio, sample_rate: float | None = None) -> int:
         """Adds a speaker, or extends one. Returns how many of the recordings were new."""
         require(recordings, f"there is no recording of {speaker} to add")
         key, features = (
-            speaker_id(speaker, self._current().everyone),
+            speaker_id(speaker, self._current().models.everyone),
             [self.features(audio, sample_rate) for audio in recordings],
         )
         for audio, frames in zip(recordings, features, strict=True):
@@ -204,5 +214,5 @@ class Recognizer:
 
     def remove(self, *speakers: str) -> None:
         """Deletes their data from the model directory, converted tables included."""
-        known = self._current().removable
+        known = self._current().models.removable
         remove_speakers(self._folder, [speaker_id(speaker, known) for speaker in speakers])

@@ -9,10 +9,12 @@ from speakerlib.evaluation.calibration import Calibration
 from speakerlib.evaluation.detection import Costs
 from speakerlib.models import MANIFEST, Models, changing
 from speakerlib.options import build
+from speakerlib.ranking import REJECTED
 from speakerlib.scorers.registry import create_scorer
 from speakerlib.system import System
 
 DECISION_PRIOR = 0.5
+_FULL_WEIGHT_FRAMES = 100
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class Calibrated:
     def of(models: Models) -> "Calibrated | None":
         record = models.manifest["calibration"]
         return build(Calibrated, record, f"{models.folder / MANIFEST}: calibration.") if record else None
+
+    def ratios(self, scores: np.ndarray, frames: int) -> np.ndarray:
+        """Of one recording. A mean over a few frames is mostly noise, so it counts in proportion to their number."""
+        ratios = self.calibration.apply(scores[None])
+        return np.where(ratios > REJECTED, ratios * min(1.0, frames / _FULL_WEIGHT_FRAMES), REJECTED)
 
     def save(self, folder: Path) -> None:
         with changing(folder) as (_, change):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -44,7 +44,7 @@ def checked(value: Any, hint: Any, key: str) -> Any:
         if isinstance(value, list | tuple):
             return origin(checked(item, arguments[0], key) for item in value)
     elif hint is float:
-        if type(value) in (int, float) and math.isfinite(value):
+        if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
             return float(value)
     elif hint is int:
         if isinstance(value, Integral) and not isinstance(value, bool):

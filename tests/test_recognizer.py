@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -55,8 +56,29 @@ def test_misspelt_settings_are_refused(audio):
     for settings in ({"norm": "ZT"}, {"selector": "fast"}, {"top_c": 2.5}, {"scorer": None}):
         with pytest.raises(InputError, match=next(iter(settings))):
             System(**settings)
-    with pytest.raises(InputError, match="takes a System"):
-        Recognizer("models", system="cascade")
+    for settings in ({"system": "cascade"}, {"channel": "left"}, {"threshold": "1"}, {"c_fa": "9"}):
+        with pytest.raises(InputError, match=next(iter(settings))):
+            Recognizer("models", **settings)
+    with pytest.raises(InputError, match="top"):
+        Recognizer("models").rank(audio("voice0001-test00"), top=2.5)
+
+
+def test_a_few_frames_give_no_confident_answer(audio):
+    recognizer, samples = Recognizer("models"), soundfile.read(audio("voice0001-enroll00"))[0]
+    for start in range(0, len(samples) - 400, 1000):
+        matches = recognizer.rank(samples[start : start + 400], 8000)
+        assert all(match.speaker is None and (match.probability or 0) < 0.2 for match in matches)
+
+
+def test_threads_share_a_recognizer_while_the_directory_changes(audio):
+    recognizer, editor = Recognizer("models"), Recognizer("models")
+    samples, rate = soundfile.read(audio("voice0001-enroll00"))
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda _: recognizer.identify(samples, rate).speaker, range(300))
+        for _ in range(10):
+            editor.add("guest", audio("stranger0000-strangers00"))
+            editor.remove("guest")
+        assert set(answers) == {"voice0001"}
 
 
 def test_silence_is_no_one_and_cannot_be_added(audio):
@@ -168,7 +190,7 @@ def test_format_1_still_opens_whole():
     recognizer, expected = Recognizer("models"), json.loads((stored / "expected.json").read_text())
     matches = {match.candidate: [match.score, match.llr] for match in recognizer.rank(stored / "test.wav", top=9)}
     assert matches.keys() == expected.keys()
-    for name, figures in expected.items():
-        assert matches[name] == pytest.approx(figures, abs=2e-3)
+    for name, (score, ratio) in expected.items():
+        assert matches[name] == pytest.approx([score, 0.88 * ratio], abs=2e-3)  # The test holds 0.88 s of speech.
     assert recognizer.add("Ana María", stored / "test.wav") == 1
     assert recognizer.verify("Ana María", stored / "test.wav").score > expected["Ana María"][0]

@@ -87,7 +87,7 @@ def _wav_in_archive(file: str, offset: int, cwd: str) -> io.BytesIO:
 
 
 def _fill_in_wav_length(stream: io.BytesIO) -> io.BytesIO:
-    """WAV from a pipe or an interrupted recorder states no length. Kaldi takes 0 for "to the end"; libsndfile does not."""
+    """Pipes and interrupted recorders state no length. Kaldi takes 0 for "to the end"; libsndfile does not."""
     data = stream.getbuffer()
     if data[:4] == b"RIFF" and (start := bytes(data[:512]).find(b"data\0\0\0\0")) > 0:
         data[start + 4 : start + 8] = b"\xff" * 4
