@@ -15,6 +15,7 @@ from speakerlib.system import System
 
 DECISION_PRIOR = 0.5
 _FULL_WEIGHT_FRAMES = 100
+_FEWEST_FRAMES = 15  # Fewer told speakers apart no better than chance.
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Calibrated:
     def ratios(self, scores: np.ndarray, frames: int) -> np.ndarray:
         """Of one recording. A mean over a few frames is mostly noise, so it counts in proportion to their number."""
         ratios = self.calibration.apply(scores[None])
-        return np.where(ratios > REJECTED, ratios * min(1.0, frames / _FULL_WEIGHT_FRAMES), REJECTED)
+        weighted = ratios * min(1.0, frames / _FULL_WEIGHT_FRAMES) if frames >= _FEWEST_FRAMES else 0.0
+        return np.where(ratios > REJECTED, weighted, REJECTED)
 
     def save(self, folder: Path) -> None:
         with changing(folder) as (_, change):

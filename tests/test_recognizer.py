@@ -66,8 +66,8 @@ def test_misspelt_settings_are_refused(audio):
 def test_a_few_frames_give_no_confident_answer(audio):
     recognizer, samples = Recognizer("models"), soundfile.read(audio("voice0001-enroll00"))[0]
     for start in range(0, len(samples) - 400, 1000):
-        matches = recognizer.rank(samples[start : start + 400], 8000)
-        assert all(match.speaker is None and (match.probability or 0) < 0.2 for match in matches)
+        assert recognizer.identify(samples[start : start + 400], 8000).speaker is None
+        assert recognizer.verify("voice0001", samples[start : start + 400], 8000).accepted is False
 
 
 def test_threads_share_a_recognizer_while_the_directory_changes(audio):
