@@ -147,6 +147,15 @@ def _sort_by_component(
 
 
 @inline
+def _next_visited(ends: Pointer, component: int, size: int) -> int:
+    """The next component that any frame chose; `size` or more if there is none."""
+    component += 1
+    while component < size and ends[component] == ends[component - 1]:
+        component += 1
+    return component
+
+
+@inline
 def _fetch(pointer: Pointer, count: int) -> None:
     for i in range(0, count, line_length(pointer)):
         prefetch(pointer + i)
@@ -203,11 +212,10 @@ def score_mixtures(
                 begin = 0
                 for j in range(size):
                     end, fetched = ends[j], 0
-                    if group == 1 and present > LANES:  # Speakers take turns to fetch four records each.
-                        for lane in range(j & 3, present, 4):
-                            for later in range(j + 4, min(size, j + 8)):
-                                if ends[later] > ends[later - 1]:
-                                    _fetch(source + (offsets[lane] + later * record), record + line - 1)
+                    if group == 1 and end > begin:
+                        later = _next_visited(ends, _next_visited(ends, j, size), size)
+                        for lane in range(present):
+                            _fetch(source + (offsets[lane] + later * record), record + line - 1)
                     for lane in range(0, width if end > begin else 0, LANES):
                         target = tile + (lane // line * line * tile_record + lane % line)
                         for i in range(0, record, line):
