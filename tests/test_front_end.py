@@ -169,7 +169,7 @@ def test_segments_of_files_and_pipes_equal_kaldis(cli, kaldi):
         ("x.sph", 8000, "NIST", "PCM_16", [1], 0.3),
         ("x.sph", 8000, "NIST", "ULAW", [1], 1.0),
         ("x.wav", 8000, "WAV", "ULAW", [1], 1.0),
-        ("x.wav", 8000, "WAV", "GSM610", [1], 6.0),
+        ("x.wav", 8000, "WAV", "GSM610", [1], 4.5),
         ("at 10:30", 8000, "WAV", "PCM_16", [1], 0.3),
         ("x.mp3", 16000, "MP3", "MPEG_LAYER_III", [1], 2.0),
         ("x.opus", 16000, "OGG", "OPUS", [1], 2.0),
