@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from speakerlib.benchmark import peer
 from speakerlib.benchmark.bench import Bench
-from speakerlib.benchmark.commands import step, timed_step
+from speakerlib.benchmark.commands import fastest_in_turns, step, timed_step
 from speakerlib.benchmark.workloads import Shape, write_claims, write_features
 from speakerlib.evaluation.detection import Tradeoff
 from speakerlib.evaluation.summary import Table
@@ -33,10 +34,13 @@ def _workload(
     kaldi = peer.score(models, data, trial_list, bench.work / "kaldi")[0]
     expected = peer.score(models, data, trial_list, bench.work / "kaldi", checking=True)[1]
     rows = [["Kaldi", f"{1e6 * kaldi / frames:.2f}", "1", "", "", f"{kaldi:.2f}", "", "", ""]]
-    for system, target in targets.items():
-        result = bench.score(system, models, data, trial_list, repeats=5 if claims else 3)
-        assert result
-        scores = scores_of(trials, bench.out)
+    outs, jobs = [bench.work / f"scores{number}" for number in range(len(targets))], []
+    for system, out in zip(targets, outs, strict=True):
+        command = bench.scoring(system, models, data, trial_list)
+        assert command
+        jobs.append(partial(command, 1, out))
+    for (system, target), result, out in zip(targets.items(), fastest_in_turns(jobs, 5), outs, strict=True):
+        scores = scores_of(trials, out)
         if claims:
             quality = 100 * Tradeoff.of(scores, trials.labels()).eer()
         else:
@@ -145,8 +149,8 @@ def shapes(bench: Bench) -> Iterator[tuple[str, Table]]:
         trials = write_claims(bench.work / "trials", data, models, claims)
         kaldi, ratios = peer.score(models, data, trials, bench.work / "kaldi")[0], []
         for system in systems:
-            result = bench.score(system, models, data, trials, repeats=2)
-            ratios.append(f"{kaldi / result.work:.0f}" if result else "refused")
+            command = bench.scoring(system, models, data, trials)
+            ratios.append(f"{kaldi / min(command(1, bench.out).work for _ in range(2)):.0f}" if command else "refused")
         bench.drop_tables(models)
         rows.append([f"{size} x {dim}, {kind}", f"{claims or speakers} of {speakers}", f"{kaldi:.2f}", *ratios])
         log.info("%s", " | ".join(rows[-1]))

@@ -1,10 +1,11 @@
 """What the benchmark's suites share."""
 
 import shutil
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from speakerlib.benchmark.commands import Run, step, timed_step
+from speakerlib.benchmark.commands import Run, step
 from speakerlib.benchmark.workloads import Shape, wav_copies
 from speakerlib.dataset import Dataset
 from speakerlib.engine import Engine
@@ -32,15 +33,16 @@ class Bench:
         """The second paper's: 2048 x 39."""
         return self.shape("mfcc39", 2048, "features=mfcc39_cmvn")
 
-    def score(self, system: str, models: Path, data: Path, trials: Path, repeats: int = 3, nj: int = 1) -> Run | None:
-        """`system` is a scorer's name and any further settings. None if it is refused for its size."""
+    @staticmethod
+    def scoring(system: str, models: Path, data: Path, trials: Path) -> Callable[[int, Path], Run] | None:
+        """Converts, and returns the score command, which takes nj and out. None if it is refused for its size.
+
+        `system` is a scorer's name and any further settings.
+        """
         settings = f"scorer={system}".split()
-        converted = step("convert", *settings, may_fail=True, models=models)
-        if "over the limit" in converted.output:
+        if "over the limit" in step("convert", *settings, may_fail=True, models=models).output:
             return None
-        return timed_step(
-            "score", *settings, repeats=repeats, models=models, data=data, trials=trials, out=self.out, nj=nj
-        )
+        return lambda nj, out: step("score", *settings, models=models, data=data, trials=trials, out=out, nj=nj)
 
     @staticmethod
     def drop_tables(models: Path) -> None:

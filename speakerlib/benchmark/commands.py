@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,8 +58,12 @@ def step(name: str, *settings: object, may_fail: bool = False, **values: object)
     return run([SPEAKERLIB, name, *settings, *(f"{key}={value}" for key, value in values.items())], may_fail)
 
 
+def fastest_in_turns(jobs: Sequence[Callable[[], Run]], rounds: int) -> list[Run]:
+    """Each job's fastest run. They take turns, so that a slow spell of the machine hits them alike."""
+    runs = [[job() for job in jobs] for _ in range(rounds)]
+    return [min(own, key=lambda result: (result.work, result.seconds)) for own in zip(*runs, strict=True)]
+
+
 def timed_step(name: str, *settings: object, repeats: int = 3, **values: object) -> Run:
-    """The fastest of a few runs, on one core unless `nj` says otherwise. Of three or more, the first only warms up."""
-    runs = [step(name, *settings, may_fail=False, **{"nj": 1} | values) for _ in range(repeats)]
-    warm = runs[repeats > 2 :]
-    return min(warm, key=lambda result: (result.work, result.seconds))
+    """The fastest of a few runs, on one core unless `nj` says otherwise."""
+    return fastest_in_turns([lambda: step(name, *settings, may_fail=False, **{"nj": 1} | values)], repeats)[0]

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import soundfile
 
 from speakerlib.api import Recognizer
 from speakerlib.benchmark.bench import Bench
-from speakerlib.benchmark.commands import Run, run, step, timed_step
+from speakerlib.benchmark.commands import Run, fastest_in_turns, run, step, timed_step
 from speakerlib.benchmark.workloads import write_claims
 from speakerlib.dataset import Dataset
 from speakerlib.evaluation.summary import Table
@@ -72,29 +73,28 @@ def cores(bench: Bench) -> Iterator[tuple[str, Table]]:
         shape, everyone = (bench.v, False) if workload == "V" else (bench.i, True)
         models, data = shape.gallery("all" if everyone else "enrolled"), shape.tests()
         trials = write_claims(bench.work / f"trials{workload}", data, models, None if everyone else 11)
-        settings = f"scorer={system}".split()
-        step("convert", *settings, models=models)
-        return f"{workload}, {system}", lambda nj, out: timed_step(
-            "score", *settings, models=models, data=data, trials=trials, out=out / "scores", nj=nj
-        )
+        command = bench.scoring(system, models, data, trials)
+        assert command
+        return f"{workload}, {system}", lambda nj, out: command(nj, out / "scores")
+
+    def side_by_side(job: Callable[[int, Path], Run]) -> Run:
+        with ThreadPoolExecutor(2) as pool:
+            return max(pool.map(job, (1, 1), (bench.work / "a", bench.work / "b")), key=lambda result: result.work)
 
     train = bench.v.features("train").folder
     jobs = [
         (
             "features",
-            lambda nj, out: timed_step(
-                "features", bench.at_rate, repeats=2, data=bench.wav / "test", out=out / "feats", nj=nj
-            ),
+            lambda nj, out: step("features", bench.at_rate, data=bench.wav / "test", out=out / "feats", nj=nj),
         ),
-        ("train_ubm", lambda nj, out: timed_step("train_ubm", repeats=1, data=train, out=out / "ubm", nj=nj)),
+        ("train_ubm", lambda nj, out: step("train_ubm", data=train, out=out / "ubm", nj=nj)),
         *(scoring(system, "V") for system in ("gmm", "hddmm", "hddm")),
         *(scoring(system, "I") for system in ("gmm", "mllr selector=sq", "cascade selector=sq")),
     ]
     rows = []
     for name, job in jobs:
-        one, two = (job(nj, bench.work / "a").work for nj in (1, 2))
-        with ThreadPoolExecutor(2) as pool:
-            apart = np.mean([result.work for result in pool.map(job, (1, 1), (bench.work / "a", bench.work / "b"))])
+        ways = [partial(job, 1, bench.work / "a"), partial(job, 2, bench.work / "a"), partial(side_by_side, job)]
+        one, two, apart = (result.work for result in fastest_in_turns(ways, 5))
         rows.append([name, f"{one:.3f}", f"{two:.3f}", f"{one / two:.2f}", f"{2 * one / apart:.2f}"])
     yield "Two cores", Table(["work", "nj=1 s", "nj=2 s", "gain", "gain of two separate processes"], rows)
 
