@@ -62,9 +62,9 @@ def _tuned_settings(job: Job, has_cohort: Callable[[], bool]) -> dict[str, Any]:
 
 def result_rows(job: Job, has_cohort: Callable[[], bool]) -> list[Row]:
     rows: dict[str, Row] = {}
-    tuned, ems = _tuned_settings(job, has_cohort), listed_ubms(job)
+    tuned, ems, entries = _tuned_settings(job, has_cohort), listed_ubms(job), listed_systems(job)
     for em in ems:
-        for entry in listed_systems(job):
+        for entry in entries:
             if entry.get("only", em.num_gauss) == em.num_gauss:
                 system = _system(job, tuned | entry)
                 parts = [system.name, *(entry[key] for key in ("selector", "norm") if key in entry)]

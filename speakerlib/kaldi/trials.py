@@ -1,6 +1,5 @@
 """Trial lists and score files, held as arrays so that millions of lines are cheap."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -14,7 +13,6 @@ from speakerlib.kaldi.columns import Block, Column, Map, Numbered, read_columns,
 from speakerlib.kaldi.lists import line_holding
 
 _LABELS = {"target": True, "tgt": True, "nontarget": False, "non-target": False, "imp": False, "1": True, "0": False}
-_AUDIO_PATH = re.compile(r".*[/\\].*\.(wav|m4a|flac)", re.IGNORECASE)
 _WRITE_BLOCK = 1 << 16
 
 
@@ -71,7 +69,8 @@ def read_trials(path: Path, mapped: Map = map) -> Trials:
 
 
 def _are_paths(*columns: list[str]) -> bool:
-    return all(words and _AUDIO_PATH.fullmatch(words[0]) for words in columns)
+    firsts = [words[0].lower().replace("\\", "/") if words else "" for words in columns]
+    return all("/" in word and word.endswith((".wav", ".m4a", ".flac")) for word in firsts)
 
 
 def _with_voxceleb_ids(trials: Trials) -> Trials:
