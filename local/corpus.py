@@ -1,5 +1,8 @@
 """What the corpus preparations share.
 
+Any other module here is a corpus, and a recipe of its name. The help shows its docstring's first line and `PATHS`.
+`inputs(request)` cheaply describes what it reads, for the cache, and `prepare(request, out)` does the work.
+
 Each writes the data directories `train`, `enroll` and `test`, and `trials`. It may add `strangers`, who
 test open-set identification; `everything`, which the final models enrol; `spk2fold`, which splits the
 speakers for calibration; and `corpus.json`.
@@ -13,12 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from speakerlib.audio.reading import opened
 from speakerlib.errors import require
-from speakerlib.files import stamp, write_json
-from speakerlib.frontend.audio import opened
 from speakerlib.kaldi.data_dir import Clip, write_data_dir
 from speakerlib.kaldi.sources import is_command
 from speakerlib.kaldi.trials import Trials, write_trials
+from speakerlib.runtime.files import stamp, write_json
 
 INFO = "corpus.json"
 AUDIO_SUFFIXES = {
@@ -48,6 +51,7 @@ class Request:
     options: Mapping[str, Any] = field(default_factory=dict)
     has_ubm: bool = False
     ours: Path | None = None  # The experiment's folder, which is no part of the corpus even if it lies there.
+    jobs: int | None = None  # The most threads to use; None is every core.
     destination: Path = Path()  # Where the output will lie once it is complete.
 
     def folder(self, key: str, recipe: str) -> Path:

@@ -11,7 +11,7 @@ from speakerlib.errors import require
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.local.corpus import Labelled, Request, write_corpus
 
-PATHS = ()
+PATHS: dict[str, str] = {}
 _RATE, _HOP = 8000, 80
 _FREQUENCIES = np.fft.rfftfreq(2 * _HOP, 1 / _RATE)
 # The language: each sound's first four formants, in Hz. The last three sounds are unvoiced.

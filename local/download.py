@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path
 
 from speakerlib.errors import InputError, require
-from speakerlib.files import LOCK, locked
+from speakerlib.runtime.files import LOCK, locked
 
 log = logging.getLogger(__name__)
 

@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from speakerlib.engine import Engine
+from speakerlib.audio.reading import decoded_blocks, naming, opened
+from speakerlib.data.names import display_name, speaker_id
 from speakerlib.errors import InputError, first_few, require
-from speakerlib.files import fingerprint
-from speakerlib.frontend.audio import decoded_blocks, naming, opened
 from speakerlib.frontend.settings import MIN_RATE
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.local.corpus import AUDIO_SUFFIXES, Labelled, Request, stamps, walk, write_corpus
-from speakerlib.names import display_name, speaker_id
+from speakerlib.runtime.engine import Engine
+from speakerlib.runtime.files import fingerprint
 
 log = logging.getLogger(__name__)
 
-PATHS = ("corpus", "background")
+PATHS = {"corpus": "a folder of recordings for each person", "background": "recordings of other people; optional"}
 _AUDIO = AUDIO_SUFFIXES | {".m4a", ".aac", ".wma", ".amr", ".mp4", ".webm", ".3gp", ".mka"}
 _FEW_SPEAKERS = 10
 _ENOUGH_TESTS = 8  # Per speaker. Fewer recordings are cut into pieces.
@@ -78,7 +78,7 @@ class _Scanner:
         root, speakers, lengths = self._request.folder(key, "folder"), defaultdict(list), dict[Path, float]()
         # Of two copies, the first counts, so the lossless ones come first.
         files = sorted(_files(self._request, key), key=lambda path: path.suffix.lower() not in (".wav", ".flac"))
-        for path, heard in zip(files, Engine().map(_listen, files, "reading"), strict=True):
+        for path, heard in zip(files, Engine(self._request.jobs).map(_listen, files, "reading"), strict=True):
             first, *rest = path.relative_to(root).parts
             if isinstance(heard, InputError):
                 if path.suffix.lower() in _AUDIO:

@@ -4,10 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from speakerlib.dataset import NO_SPEECH, listed_speakers
-from speakerlib.enrolment import model_utterances
+from speakerlib.data.dataset import NO_SPEECH, listed_speakers
 from speakerlib.errors import first_few, require
-from speakerlib.files import digest, write_json
 from speakerlib.frontend.settings import RECORD
 from speakerlib.kaldi.data_dir import Clip, read_clips, read_optional, read_speakers, write_speakers
 from speakerlib.kaldi.lists import read_table, write_table
@@ -15,8 +13,15 @@ from speakerlib.kaldi.script import read_script
 from speakerlib.kaldi.sources import files_behind
 from speakerlib.kaldi.trials import read_trials, write_trials
 from speakerlib.local.corpus import INFO, Request, lowest_sample_rate, stamps
+from speakerlib.runtime.files import digest, write_json
+from speakerlib.training.enrolment import model_utterances
 
-PATHS = ("train_data", "enroll_data", "test_data", "trials")
+PATHS = {
+    "train_data": "the background's data directory; optional with ubm=",
+    "enroll_data": "the data directory to enrol",
+    "test_data": "the data directory to test",
+    "trials": "the trial list",
+}
 _COPIED = ("wav.scp", "segments", "feats.scp", "vad.scp", "utt2dur", NO_SPEECH)
 
 

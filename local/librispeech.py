@@ -9,7 +9,7 @@ from speakerlib.kaldi.data_dir import Clip
 from speakerlib.kaldi.lists import read_lines, write_table
 from speakerlib.local.corpus import Labelled, Request, audio_files, audio_format, stamps, write_corpus
 
-PATHS = ("corpus",)
+PATHS = {"corpus": "a LibriSpeech tree; without it, three parts are downloaded"}
 _ENROLMENT_SECONDS = 120
 
 

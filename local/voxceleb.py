@@ -9,7 +9,7 @@ from speakerlib.kaldi.lists import read_lines
 from speakerlib.kaldi.trials import read_trials, voxceleb_id
 from speakerlib.local.corpus import Request, audio_files, audio_format, stamps, write_corpus
 
-PATHS = ("corpus", "trials")
+PATHS = {"corpus": "the VoxCeleb1 tree", "trials": "its trial list, if not the usual one"}
 _TRIAL_LISTS = ("veri_test2.txt", "veri_test.txt", "voxceleb1_test_v2.txt", "voxceleb1_test.txt")
 _METADATA = "vox1_meta.csv"
 

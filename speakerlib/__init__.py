@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from speakerlib.api import Match, Recognizer
     from speakerlib.errors import InputError
+    from speakerlib.evaluation.ranking import REJECTED
     from speakerlib.gmm.model import DiagGmm
     from speakerlib.gmm.statistics import Statistics
-    from speakerlib.ranking import REJECTED
     from speakerlib.scorers.base import Batch, Scorer
     from speakerlib.system import System
 
@@ -20,7 +20,7 @@ _HOMES = {
     "InputError": "errors",
     "DiagGmm": "gmm.model",
     "Statistics": "gmm.statistics",
-    "REJECTED": "ranking",
+    "REJECTED": "evaluation.ranking",
     "Batch": "scorers.base",
     "Scorer": "scorers.base",
     "System": "system",

@@ -3,32 +3,26 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
-from speakerlib.dataset import join
-from speakerlib.decisions import DECISION_PRIOR, Calibrated, posteriors, score_scale, worth_accepting
-from speakerlib.engine import Engine
-from speakerlib.enrolment import add_recordings, remove_speakers
+from speakerlib.audio.reading import Channel
+from speakerlib.data.frames import join
+from speakerlib.data.names import display_name, speaker_id
+from speakerlib.data.recordings import Audio, features_of_audio
 from speakerlib.errors import require
 from speakerlib.evaluation.detection import Costs
-from speakerlib.frontend.audio import Channel, conform
-from speakerlib.frontend.chain import features_of_samples
-from speakerlib.frontend.extract import from_audio
+from speakerlib.evaluation.ranking import REJECTED, best_columns
 from speakerlib.frontend.settings import FrontEnd
-from speakerlib.gallery import Gallery
-from speakerlib.kaldi.data_dir import Clip
-from speakerlib.models import MANIFEST, Models
-from speakerlib.names import display_name, speaker_id
-from speakerlib.options import build, checked
-from speakerlib.ranking import REJECTED, best_columns
+from speakerlib.runtime.engine import Engine
+from speakerlib.runtime.options import build, checked
 from speakerlib.scorers.registry import create_scorer
+from speakerlib.search.decisions import DECISION_PRIOR, Calibrated, posteriors, score_scale, worth_accepting
+from speakerlib.search.gallery import Gallery
+from speakerlib.store.models import MANIFEST, Models
 from speakerlib.system import System
-
-# A path, or samples as (samples,) or (samples, channels): floats between -1 and 1, or signed integers.
-Audio = str | os.PathLike[str] | np.ndarray
+from speakerlib.training.enrolment import add_recordings, remove_speakers
 
 
 @dataclass(frozen=True)
@@ -130,27 +124,7 @@ class Recognizer:
     def features(self, audio: Audio, sample_rate: float | None = None) -> np.ndarray:
         """(frames of speech, D), by the front end that the models were made with."""
         front_end = self._current().front_end
-        if not isinstance(audio, np.ndarray):
-            require(
-                isinstance(audio, str | os.PathLike), f"audio is a path or a numpy array, not a {type(audio).__name__}"
-            )
-            path = os.fspath(audio)
-            require(os.path.isfile(path) and not path.endswith("|"), f"{path} is not an audio file")
-            return from_audio(front_end, self._channel, [Clip("", path)])[0].frames
-        require(
-            isinstance(sample_rate, Real) and 0 < float(sample_rate) < 1e7,
-            "an array of samples needs its sample_rate=, as a number",
-        )
-        shaped = audio.ndim == 1 or (audio.ndim == 2 and 1 <= audio.shape[1] <= 64)
-        require(
-            shaped and audio.dtype.kind in "fi",
-            f"expected floats or signed integers as (samples,) or (samples, channels), not {audio.dtype} {audio.shape}",
-        )
-        # Python's own integers become int64; they hold 16-bit samples.
-        scale = 1.0 if audio.dtype.kind == "f" else 2.0 ** (1 - 8 * (2 if audio.itemsize == 8 else audio.itemsize))
-        samples = (audio[:, None] if audio.ndim == 1 else audio).astype(np.float32) * np.float32(scale)
-        mono = conform(samples, sample_rate or 0, front_end.mfcc.sample_frequency, self._channel)
-        return features_of_samples(mono, front_end)
+        return features_of_audio(audio, sample_rate, front_end, self._channel)
 
     def score_features(self, features: np.ndarray) -> np.ndarray:
         """One score for each of `speakers`, from finished (frames, D) features."""

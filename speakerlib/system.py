@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_type_hints
 
 from speakerlib.errors import require
-from speakerlib.options import checked
+from speakerlib.runtime.options import checked
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from dataclasses import asdict
 
 import numpy as np
 
-from speakerlib.decisions import Calibrated, score_scale
 from speakerlib.errors import require
 from speakerlib.evaluation.calibration import fit_calibration
-from speakerlib.files import write_json
 from speakerlib.kaldi.trials import read_trials, scores_of
-from speakerlib.models import Models
+from speakerlib.runtime.files import write_json
+from speakerlib.search.decisions import Calibrated, score_scale
 from speakerlib.steps.job import Job
+from speakerlib.store.models import Models
 
 
 def _require_named_system(job: Job) -> None:

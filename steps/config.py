@@ -23,7 +23,7 @@ from speakerlib.errors import InputError, require
 from speakerlib.frontend.kaldi_conf import read_conf
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.gmm.em import Em
-from speakerlib.options import build
+from speakerlib.runtime.options import build
 from speakerlib.steps.job import Job
 from speakerlib.system import System
 
@@ -81,7 +81,7 @@ def _register_recipe(name: str) -> None:
 
 def _recorded_overrides(ubm: Path) -> list[str]:
     """The front end of a UBM that we trained from audio."""
-    from speakerlib.models import front_end_of_ubm
+    from speakerlib.store.models import front_end_of_ubm
 
     record = front_end_of_ubm(ubm)
     if not (record and "mfcc" in record):

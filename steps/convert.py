@@ -10,13 +10,13 @@ With recipe=NAME exp=DIR, it is stage 4 of the recipe.
   nj=N               jobs; by default every core
 """
 
-from speakerlib.bank import readable_size
-from speakerlib.decisions import Calibrated
-from speakerlib.gallery import Gallery
-from speakerlib.models import Models
 from speakerlib.scorers.discrete import Discrete
+from speakerlib.search.bank import readable_size
+from speakerlib.search.decisions import Calibrated
+from speakerlib.search.gallery import Gallery
 from speakerlib.steps.experiment import Experiment
 from speakerlib.steps.job import Job
+from speakerlib.store.models import Models
 
 
 def _report(gallery: Gallery) -> None:

@@ -13,12 +13,12 @@ With recipe=NAME exp=DIR, it is stage 3 of the recipe.
 from functools import partial
 from pathlib import Path
 
-from speakerlib.dataset import Dataset
-from speakerlib.enrolment import enroll, model_utterances
+from speakerlib.data.dataset import Dataset
 from speakerlib.gmm.em import Em
 from speakerlib.kaldi.trials import read_trials
 from speakerlib.steps.experiment import Experiment
 from speakerlib.steps.job import Job
+from speakerlib.training.enrolment import enroll, model_utterances
 
 
 def enroll_set(experiment: Experiment, name: str, em: Em, out: Path) -> None:

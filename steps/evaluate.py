@@ -10,11 +10,11 @@ With recipe=NAME exp=DIR, it is stage 6 of the recipe, and leaves a calibrated m
   c_fa=${c_fa}        and of a false alarm
 """
 
-from speakerlib.evaluation.report import write_report
-from speakerlib.evaluation.summary import results_table
 from speakerlib.evaluation.verification import TestFacts, verification_metrics
-from speakerlib.files import output_folder, write_json
 from speakerlib.kaldi.trials import read_trials, scores_of
+from speakerlib.reporting.report import write_report
+from speakerlib.reporting.tables import results_table
+from speakerlib.runtime.files import output_folder, write_json
 from speakerlib.steps.experiment import Experiment
 from speakerlib.steps.job import Job
 from speakerlib.steps.results import conclude

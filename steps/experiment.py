@@ -13,10 +13,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from speakerlib.dataset import listed_speakers
-from speakerlib.enrolment import model_utterances
+from speakerlib.data.dataset import listed_speakers
 from speakerlib.errors import require
-from speakerlib.files import digest, fingerprint, locked, read_json, stamp, write_json
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.gmm.em import Em
 from speakerlib.kaldi.data_dir import read_optional
@@ -25,10 +23,12 @@ from speakerlib.kaldi.script import read_script
 from speakerlib.kaldi.sources import files_behind
 from speakerlib.kaldi.trials import read_trials
 from speakerlib.local.corpus import INFO, Request
-from speakerlib.models import CONVERTED, UBM_FILE
+from speakerlib.runtime.files import digest, fingerprint, locked, read_json, stamp, write_json
 from speakerlib.scorers.registry import create_scorer, identity
 from speakerlib.steps.job import Job
 from speakerlib.steps.systems import Row, listed_systems, listed_ubms, result_rows
+from speakerlib.store.models import CONVERTED, UBM_FILE
+from speakerlib.training.enrolment import model_utterances
 
 log = logging.getLogger(__name__)
 

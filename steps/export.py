@@ -7,13 +7,13 @@ Writes a speaker's MAP-adapted model as a DiagGMM, which Kaldi's gmm-global-* pr
 
 from dataclasses import replace
 
+from speakerlib.data.names import speaker_id
 from speakerlib.errors import require
-from speakerlib.files import atomic_file
-from speakerlib.models import reading
-from speakerlib.names import speaker_id
+from speakerlib.runtime.files import atomic_file
 from speakerlib.scorers.gmm import MapScorer
 from speakerlib.scorers.registry import create_scorer
 from speakerlib.steps.job import Job
+from speakerlib.store.models import reading
 
 
 def main(job: Job) -> None:

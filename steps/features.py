@@ -19,9 +19,9 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from speakerlib.dataset import listed_speakers
+from speakerlib.data.dataset import listed_speakers
+from speakerlib.data.extract import make_features, uses_raw_features
 from speakerlib.errors import first_few, require
-from speakerlib.frontend.extract import make_features, uses_raw_features
 from speakerlib.kaldi.trials import read_trials
 from speakerlib.steps.experiment import Experiment
 from speakerlib.steps.job import Job

@@ -8,9 +8,9 @@ import numpy as np
 
 from speakerlib.errors import require
 from speakerlib.evaluation.calibration import Calibration
-from speakerlib.files import read_json
 from speakerlib.kaldi.trials import read_scores, scores_of, write_scores
-from speakerlib.options import build
+from speakerlib.runtime.files import read_json
+from speakerlib.runtime.options import build
 from speakerlib.steps.job import Job
 
 

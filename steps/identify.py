@@ -17,15 +17,15 @@ The first line for a file is the decision, and may be unknown.
 import sys
 from pathlib import Path
 
-from speakerlib.dataset import Dataset
+from speakerlib.data.dataset import Dataset
 from speakerlib.errors import require
 from speakerlib.evaluation.identification import identification_metrics
-from speakerlib.files import write_json
-from speakerlib.gallery import Gallery
+from speakerlib.evaluation.ranking import UNKNOWN
 from speakerlib.kaldi.data_dir import read_optional
 from speakerlib.kaldi.trials import write_scores
-from speakerlib.ranking import UNKNOWN
-from speakerlib.scoring import Ranking, identify
+from speakerlib.runtime.files import write_json
+from speakerlib.search.gallery import Gallery
+from speakerlib.search.scoring import Ranking, identify
 from speakerlib.steps.job import Job
 from speakerlib.steps.verify import figures, print_rows, recognizer
 

@@ -9,12 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from speakerlib.engine import Engine
 from speakerlib.errors import require
 from speakerlib.evaluation.detection import Costs
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.gmm.em import Em
-from speakerlib.options import build, checked
+from speakerlib.runtime.engine import Engine
+from speakerlib.runtime.options import build, checked
 from speakerlib.system import System
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ class Job:
         options = dict(self.config["engine"])
         if options.pop("name") == "local":
             return Engine(self.config["nj"])
-        from speakerlib.cluster import Cluster, DaskEngine
+        from speakerlib.runtime.cluster import Cluster, DaskEngine
 
         return DaskEngine(build(Cluster, options, "engine."), self.config["nj"])
 

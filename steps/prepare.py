@@ -14,8 +14,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from speakerlib.errors import require
-from speakerlib.files import output_folder
 from speakerlib.local.corpus import INFO
+from speakerlib.runtime.files import output_folder
 from speakerlib.steps.experiment import SETS, Experiment, corpus_module
 from speakerlib.steps.job import Job
 

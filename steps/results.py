@@ -8,25 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from speakerlib import models
-from speakerlib.dataset import Dataset
-from speakerlib.decisions import Calibrated
+from speakerlib.data.dataset import Dataset
 from speakerlib.errors import require
 from speakerlib.evaluation.calibration import Calibration, can_calibrate, fit_calibration
 from speakerlib.evaluation.detection import Tradeoff
 from speakerlib.evaluation.identification import identification_metrics
-from speakerlib.evaluation.report import write_comparison, write_report
-from speakerlib.evaluation.summary import results_table
 from speakerlib.evaluation.verification import TestFacts, held_out_ratios, verification_metrics
-from speakerlib.files import fingerprint, read_json, write_json
-from speakerlib.gallery import Gallery
 from speakerlib.kaldi.data_dir import read_optional
 from speakerlib.kaldi.trials import Trials, read_scores, read_trials, scores_of, write_scores
+from speakerlib.pipeline.strangers import MANY_SPEAKERS, stranger_scores
+from speakerlib.reporting.report import write_comparison, write_report
+from speakerlib.reporting.tables import results_table
+from speakerlib.runtime.files import fingerprint, read_json, write_json
 from speakerlib.scorers.registry import create_scorer
+from speakerlib.search.decisions import Calibrated
+from speakerlib.search.gallery import Gallery
 from speakerlib.steps.enroll import enroll_set
 from speakerlib.steps.experiment import Experiment
 from speakerlib.steps.systems import Row
-from speakerlib.strangers import MANY_SPEAKERS, stranger_scores
+from speakerlib.store import models
 
 log = logging.getLogger(__name__)
 

@@ -17,12 +17,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from speakerlib.dataset import Dataset
-from speakerlib.files import write_json
-from speakerlib.gallery import Gallery
+from speakerlib.data.dataset import Dataset
 from speakerlib.kaldi.trials import read_trials, write_scores
 from speakerlib.kernels.jit import working_time
-from speakerlib.scoring import Ranking, identify, score_trials
+from speakerlib.runtime.files import write_json
+from speakerlib.search.gallery import Gallery
+from speakerlib.search.scoring import Ranking, identify, score_trials
 from speakerlib.steps.experiment import Experiment
 from speakerlib.steps.job import Job
 from speakerlib.steps.systems import Row

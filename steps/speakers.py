@@ -3,10 +3,10 @@
 Lists the enrolled speakers, with their number of recordings and their frames of speech.
 """
 
-from speakerlib.models import Models
-from speakerlib.names import display_name
+from speakerlib.data.names import display_name
 from speakerlib.steps.job import Job
 from speakerlib.steps.verify import print_rows
+from speakerlib.store.models import Models
 
 
 def main(job: Job) -> None:

@@ -11,9 +11,9 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from speakerlib.errors import InputError, require
-from speakerlib.evaluation.report import write_comparison
-from speakerlib.evaluation.summary import results_table
-from speakerlib.files import fingerprint, read_json
+from speakerlib.reporting.report import write_comparison
+from speakerlib.reporting.tables import results_table
+from speakerlib.runtime.files import fingerprint, read_json
 from speakerlib.steps.config import Command, explained
 from speakerlib.steps.experiment import Experiment, experiment_root
 from speakerlib.steps.main import set_up_process

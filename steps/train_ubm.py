@@ -14,10 +14,10 @@ With recipe=NAME exp=DIR, it is stage 2 of the recipe.
 import logging
 from functools import partial
 
-from speakerlib.dataset import Dataset
+from speakerlib.data.dataset import Dataset
 from speakerlib.steps.experiment import Experiment
 from speakerlib.steps.job import Job
-from speakerlib.training import train_ubm
+from speakerlib.training.ubm import train_ubm
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ is. It decodes every recording and reads every matrix, so it runs the commands i
   nj=N   jobs; by default every core
 """
 
+from speakerlib.data.validation import find_problems, unsorted_lists
 from speakerlib.errors import require
 from speakerlib.steps.job import Job
-from speakerlib.validation import find_problems, unsorted_lists
 
 
 def main(job: Job) -> None:

@@ -15,11 +15,11 @@ import logging
 from pathlib import Path
 
 from speakerlib.api import Match, Recognizer
-from speakerlib.decisions import DECISION_PRIOR, Calibrated
 from speakerlib.errors import printable
-from speakerlib.files import write_text
-from speakerlib.models import Models
+from speakerlib.runtime.files import write_text
+from speakerlib.search.decisions import DECISION_PRIOR, Calibrated
 from speakerlib.steps.job import Job
+from speakerlib.store.models import Models
 
 log = logging.getLogger(__name__)
 

@@ -6,17 +6,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import HealthCheck, settings
 
-from helpers import enrolled, random_gmm, sample, write_features
+from helpers import PARTS, SMALL_DEMO, audio_dir, babble, enrolled, random_gmm, sample, write, write_features
 from speakerlib.steps.main import main
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-
-SMALL_DEMO = ["recipe=demo", "prepare.speakers=8", "prepare.background_speakers=6", "em.num_gauss=16"]
 
 
 @pytest.fixture
@@ -84,3 +83,49 @@ def world():
     write_features("test", tests)
     Path("trials").write_text("".join(f"{m} {key} {'non' * (key[:3] != m)}target\n" for m in voices for key in tests))
     return SimpleNamespace(ubm=ubm, speakers=list(voices), enrolment=enrolment, tests=tests, cohort=cohort)
+
+
+@pytest.fixture
+def noisy():
+    random = np.random.default_rng(0)
+    recordings = {"a-1": babble(7.3), "a-2": babble(0.6, seed=1), "b-1": babble(9, seed=2) + 0.01}
+    return audio_dir("data", {key: x * (1 + random.normal(0, 0.1, len(x))) for key, x in recordings.items()})
+
+
+@pytest.fixture
+def egs(demo):
+    """A Kaldi egs folder, with the demo's data directories."""
+    for name in ("train", "enroll", "test"):
+        shutil.copytree(demo / "data" / name, f"data/{name}")
+    shutil.copy(demo / "data/trials", "data/trials")
+    # Like Kaldi's launchers, this one pastes its arguments into a shell line.
+    write(
+        "shared/utils/run.pl", '#!/bin/bash\n[[ $1 == --mem ]] && shift 2\nlog=$1\nshift\nbash -c "( $* ) >$log 2>&1"\n'
+    ).chmod(0o755)
+    write("shared/steps/__init__.py", "raise SystemExit('the egs folder must not be imported')")
+    for name in ("steps", "utils"):
+        os.symlink(f"shared/{name}", name)
+    return ["recipe=kaldi", "enroll_data=data/enroll", "test_data=data/test", "trials=data/trials"]
+
+
+@pytest.fixture
+def tree(demo):
+    """The demo's voices, laid out as LibriSpeech."""
+    sexes = {}
+    for number, path in enumerate(sorted((demo / "data/audio").iterdir())):
+        name, take = path.stem.split("-")
+        speaker = "bvs".index(name[0]) * 100 + int(name[-2:])
+        part, chapter = (
+            PARTS[2] if name[0] == "b" else PARTS[speaker % 4 // 2],
+            1 + (name[0] == "v") * (int(take[-2:]) % 3),
+        )
+        target = Path(
+            f"LibriSpeech/{part}/{speaker}/{chapter}/{speaker}-{chapter}-{number:04d}.{('flac', 'wav')[number % 2]}"
+        )
+        target.parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(target, *soundfile.read(path))
+        sexes[speaker] = "FM"[speaker % 2]
+    write(
+        "LibriSpeech/SPEAKERS.TXT",
+        ";ID |SEX| NAME\n" + "".join(f"{key} | {sex} | a | b\n" for key, sex in sexes.items()),
+    )

@@ -1,22 +1,27 @@
+import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
-from speakerlib.benchmark import workloads
-from speakerlib.dataset import Dataset, join
-from speakerlib.engine import Engine
-from speakerlib.enrolment import enroll
-from speakerlib.gallery import Gallery
+from speakerlib.data import writing
+from speakerlib.data.dataset import Dataset
+from speakerlib.data.frames import join
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.kaldi.script import read_script
+from speakerlib.runtime.engine import Engine
+from speakerlib.search.gallery import Gallery
 from speakerlib.system import System
+from speakerlib.training.enrolment import enroll
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 SPEAKERLIB = str(Path(sys.executable).with_name("speakerlib"))
 SCORE = "score models=models data=test trials=trials out=scores"
+SMALL_DEMO = ["recipe=demo", "prepare.speakers=8", "prepare.background_speakers=6", "em.num_gauss=16"]
+PARTS = ("dev-clean", "dev-other", "train-clean-5")
 OWN_VENV = os.environ | {"SPEAKERLIB_VENV": sys.prefix}
 
 
@@ -37,7 +42,7 @@ def sample(random, gmm, count, shift=0.0):
 
 def write_features(folder, matrices):
     """An utterance's speaker is its id up to the first dash."""
-    return workloads.write_features(Path(folder).absolute(), matrices, {key: key.split("-")[0] for key in matrices})
+    return writing.write_features(Path(folder).absolute(), matrices, {key: key.split("-")[0] for key in matrices})
 
 
 def read_features(folder):
@@ -108,3 +113,26 @@ def lists(folder, sources):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+FEATURES = "features data=data out=out"
+
+
+PLAIN = "features=kaldi_sid features.delta_order=0 features.norm=none features.vad.method=none"
+
+
+def assert_same_features(ours, theirs, tolerance):
+    ours, theirs = read_features(ours), read_features(theirs)
+    assert list(ours) == list(theirs)
+    for key in ours:
+        np.testing.assert_allclose(ours[key], theirs[key], atol=tolerance)
+
+
+def run_sh(*words, check=True):
+    done = subprocess.run([CHECKOUT / "run.sh", *words], env=OWN_VENV, capture_output=True, text=True)
+    assert (done.returncode == 0) == check, done.stderr
+    return done
+
+
+def metrics(folder):
+    return json.loads(Path(folder, "metrics.json").read_text())

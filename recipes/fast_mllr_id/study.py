@@ -14,17 +14,17 @@ from typing import Any
 
 import numpy as np
 
-from speakerlib.benchmark.workloads import relist, write_features
-from speakerlib.dataset import Dataset
-from speakerlib.enrolment import enroll, model_utterances
+from speakerlib.data.dataset import Dataset
+from speakerlib.data.writing import relist, write_features
 from speakerlib.evaluation.identification import identification_metrics
-from speakerlib.evaluation.plots import line_plot
-from speakerlib.evaluation.report import Section
-from speakerlib.evaluation.summary import Metrics, Table
-from speakerlib.gallery import Gallery
 from speakerlib.kernels.jit import working_time
-from speakerlib.scoring import Ranking, identify
+from speakerlib.reporting.plots import line_plot
+from speakerlib.reporting.report import Section
+from speakerlib.reporting.tables import Metrics, Table
+from speakerlib.search.gallery import Gallery
+from speakerlib.search.scoring import Ranking, identify
 from speakerlib.steps.experiment import Experiment
+from speakerlib.training.enrolment import enroll, model_utterances
 
 _SHORT_FRAMES = 1000
 _N_BEST = 20

@@ -10,12 +10,13 @@ import numpy as np
 from speakerlib.benchmark import peer
 from speakerlib.benchmark.bench import Bench
 from speakerlib.benchmark.commands import fastest_in_turns, step, timed_step
-from speakerlib.benchmark.workloads import Shape, write_claims, write_features
+from speakerlib.benchmark.workloads import Shape, write_claims
+from speakerlib.data.writing import write_features
 from speakerlib.evaluation.detection import Tradeoff
-from speakerlib.evaluation.summary import Table
-from speakerlib.files import read_json
 from speakerlib.kaldi.trials import read_trials, scores_of
-from speakerlib.models import UBM_FILE
+from speakerlib.reporting.tables import Table
+from speakerlib.runtime.files import read_json
+from speakerlib.store.models import UBM_FILE
 
 log = logging.getLogger(__name__)
 

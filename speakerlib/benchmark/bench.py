@@ -7,10 +7,10 @@ from pathlib import Path
 
 from speakerlib.benchmark.commands import Run, step
 from speakerlib.benchmark.workloads import Shape, wav_copies
-from speakerlib.dataset import Dataset
-from speakerlib.engine import Engine
-from speakerlib.models import CONVERTED
-from speakerlib.training import count_frames
+from speakerlib.data.dataset import Dataset
+from speakerlib.runtime.engine import Engine
+from speakerlib.store.models import CONVERTED
+from speakerlib.training.ubm import count_frames
 
 
 class Bench:

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from speakerlib.benchmark.commands import run
-from speakerlib.dataset import Dataset
+from speakerlib.data.dataset import Dataset
 from speakerlib.errors import require
 from speakerlib.kaldi.lists import read_table, write_table
 from speakerlib.kaldi.trials import read_trials
-from speakerlib.models import UBM_FILE, Models
+from speakerlib.store.models import UBM_FILE, Models
 
 _MOST_PROCESSES = 320
 

@@ -15,10 +15,10 @@ from speakerlib.api import Recognizer
 from speakerlib.benchmark.bench import Bench
 from speakerlib.benchmark.commands import Run, fastest_in_turns, run, step, timed_step
 from speakerlib.benchmark.workloads import write_claims
-from speakerlib.dataset import Dataset
-from speakerlib.evaluation.summary import Table
-from speakerlib.files import read_json
+from speakerlib.data.dataset import Dataset
 from speakerlib.kaldi.data_dir import Clip, read_clips, write_data_dir
+from speakerlib.reporting.tables import Table
+from speakerlib.runtime.files import read_json
 from speakerlib.system import System
 
 _CHECKOUT_RUN_SH = Path(__file__).resolve().parents[2] / "run.sh"

@@ -1,7 +1,7 @@
 """The benchmark's inputs, made from a recipe's data directories."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,15 +9,12 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from speakerlib import models
 from speakerlib.benchmark.commands import step
-from speakerlib.dataset import Dataset
-from speakerlib.frontend.audio import opened
-from speakerlib.frontend.settings import RECORD
-from speakerlib.kaldi.data_dir import Clip, read_clips, read_speakers, write_data_dir, write_speakers
-from speakerlib.kaldi.lists import write_table
+from speakerlib.data.dataset import Dataset
+from speakerlib.data.writing import relist
+from speakerlib.kaldi.data_dir import Clip, read_clips, read_speakers, write_data_dir
 from speakerlib.kaldi.trials import Trials, write_trials
-from speakerlib.kaldi.writing import archive_of
+from speakerlib.store import models
 
 
 def wav_copies(data: Path, out: Path) -> int:
@@ -28,7 +25,7 @@ def wav_copies(data: Path, out: Path) -> int:
         for number, (clip, speaker) in enumerate(
             zip(clips.values(), read_speakers(data / name, clips).values(), strict=True)
         ):
-            with opened(clip) as sound:
+            with soundfile.SoundFile(clip.source) as sound:
                 rate, path = sound.samplerate, Path(clip.source)
                 if (sound.format, sound.subtype) != ("WAV", "PCM_16"):
                     path = out / name / f"{number}.wav"
@@ -36,26 +33,6 @@ def wav_copies(data: Path, out: Path) -> int:
             copies.append((Clip(clip.key, str(path)), speaker))
         write_data_dir(out / name, copies, {})
     return rate
-
-
-def write_features(folder: Path, matrices: Mapping[str, np.ndarray], speakers: Mapping[str, str]) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    content, offsets = archive_of(matrices)
-    (folder / "feats.ark").write_bytes(content)
-    write_table(folder / "feats.scp", ((key, f"{folder / 'feats.ark'}:{offset}") for key, offset in offsets.items()))
-    write_speakers(folder, speakers, {})
-    return folder
-
-
-def relist(folder: Path, parts: Sequence[tuple[Dataset, Mapping[str, str]]]) -> Path:
-    """A data directory that points into others' archives. Each part maps new ids to its own."""
-    folder.mkdir(parents=True, exist_ok=True)
-    entries = {new: (data.entries[key], data.speakers[key]) for data, names in parts for new, key in names.items()}
-    write_table(folder / "feats.scp", ((key, f"{entry.source}:{entry.offset}") for key, (entry, _) in entries.items()))
-    write_speakers(folder, {key: speaker for key, (_, speaker) in entries.items()}, {})
-    if (parts[0][0].folder / RECORD).exists():
-        (folder / RECORD).write_bytes((parts[0][0].folder / RECORD).read_bytes())
-    return folder
 
 
 def write_claims(path: Path, data: Path, gallery: Path, count: int | None) -> Path:

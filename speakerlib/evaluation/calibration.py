@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from speakerlib.errors import require
-from speakerlib.ranking import REJECTED
+from speakerlib.evaluation.ranking import REJECTED
 
 MIN_TRIALS = 2  # Of each kind.
 _NEWTON_STEPS = 100

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from speakerlib.evaluation.detection import Tradeoff
+from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.kaldi.trials import Trials, positions
-from speakerlib.ranking import REJECTED
 
 
 def identification_metrics(

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from speakerlib.dataset import listed_speakers
+from speakerlib.data.dataset import listed_speakers
 from speakerlib.errors import InputError, require
 from speakerlib.evaluation.calibration import cross_calibrate
 from speakerlib.evaluation.detection import Costs, Tradeoff, actual_dcf, cllr, eer_interval
+from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.kaldi.data_dir import read_optional, require_folder
 from speakerlib.kaldi.trials import Trials
-from speakerlib.ranking import REJECTED
 
 _DURATION_EDGES = (0, 2, 5, 10, 30, math.inf)
 _FOLDS = 4

@@ -8,7 +8,7 @@ import numpy as np
 
 from speakerlib.errors import require
 from speakerlib.gmm.model import MAX_COMPONENTS, MIN_VARIANCE, DiagGmm
-from speakerlib.progress import progress
+from speakerlib.runtime.progress import progress
 
 MIN_FRAMES_PER_GAUSSIAN = 4
 _AUTO_FRAMES_PER_GAUSSIAN = 200

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from speakerlib.errors import InputError, first_few, require
-from speakerlib.files import atomic_file
 from speakerlib.kaldi.columns import Block, Column, Map, Numbered, read_columns, score_lines
 from speakerlib.kaldi.lists import line_holding
+from speakerlib.runtime.files import atomic_file
 
 _LABELS = {"target": True, "tgt": True, "nontarget": False, "non-target": False, "imp": False, "1": True, "0": False}
 _WRITE_BLOCK = 1 << 16

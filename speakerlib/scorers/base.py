@@ -7,13 +7,13 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from speakerlib.dataset import Frames
-from speakerlib.engine import at_once
+from speakerlib.data.frames import Frames
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Alignment, Arrays, Selector
 from speakerlib.gmm.statistics import Statistics
 from speakerlib.kernels.buffers import LINE, aligned, aligned_copy, round_up, scratch
 from speakerlib.kernels.gaussians import mean_moments
+from speakerlib.runtime.engine import at_once
 
 CONVERT_CHUNK = 64  # The most speakers that `Scorer.convert` gets at once.
 

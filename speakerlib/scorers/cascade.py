@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from speakerlib.errors import require
+from speakerlib.evaluation.ranking import REJECTED, best_columns
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Arrays, Selector
 from speakerlib.gmm.statistics import Statistics
-from speakerlib.ranking import REJECTED, best_columns
 from speakerlib.scorers.base import Batch, Scorer, child
 
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from speakerlib.engine import at_once
 from speakerlib.errors import require
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Arrays
 from speakerlib.gmm.statistics import Statistics
 from speakerlib.kernels import mixtures, products
 from speakerlib.kernels.buffers import scratch
+from speakerlib.runtime.engine import at_once
 from speakerlib.scorers.base import Batch, Scorer, row_length, sharing
 
 

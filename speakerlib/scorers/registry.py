@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from speakerlib.errors import InputError, require
-from speakerlib.files import digest
-from speakerlib.options import build
+from speakerlib.runtime.files import digest
+from speakerlib.runtime.options import build
 from speakerlib.scorers.base import Scorer
 
 GROUP = "speakerlib.scorers"

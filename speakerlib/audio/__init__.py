@@ -1,0 +1,1 @@
+"""From files and arrays to samples of one voice."""

@@ -1,0 +1,1 @@
+"""Frames, data directories as datasets, their validation, and names."""

@@ -1,0 +1,42 @@
+"""Utterances laid end to end, as the kernels take them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from speakerlib.errors import InputError, require
+from speakerlib.kernels.buffers import aligned
+
+MAX_MAGNITUDE = 1e9  # Keeps squared distances inside float32.
+
+
+class Frames(NamedTuple):
+    """Utterance u is values[starts[u]:starts[u + 1]]. The kernels need `values` to be `aligned`."""
+
+    values: np.ndarray
+    starts: np.ndarray
+
+    def split(self) -> list[np.ndarray]:
+        return np.split(self.values, self.starts[1:-1])
+
+
+def require_finite(values: np.ndarray, name: str) -> None:
+    fine = not values.size or (values.min() >= -MAX_MAGNITUDE and values.max() <= MAX_MAGNITUDE)
+    require(fine, f"{name} holds features that are NaN, infinite or above {MAX_MAGNITUDE:g}; compute them again")
+
+
+def join(matrices: Sequence[np.ndarray], names: Sequence[str], dim: int, against: str) -> Frames:
+    """Checks matrices that must have the `dim` columns of `against`, and lays them end to end."""
+    for matrix, name in zip(matrices, names, strict=True):
+        require(matrix.ndim == 2 or not matrix.size, f"{name} is not a matrix with a row for each frame")
+        if matrix.size and matrix.shape[1] != dim:
+            raise InputError(
+                f"{name} has {matrix.shape[1]} dimensions, but {against} has {dim}; use the same front end"
+            )
+        require_finite(matrix, name)
+    starts = np.cumsum([0, *(len(matrix) if matrix.size else 0 for matrix in matrices)])
+    values = aligned((starts[-1], dim))
+    if starts[-1]:
+        np.concatenate([matrix for matrix in matrices if matrix.size], out=values)
+    return Frames(values, starts)

@@ -1,0 +1,1 @@
+"""Recipes as stages. It takes dataclasses, and knows nothing of Hydra."""

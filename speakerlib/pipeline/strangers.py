@@ -1,0 +1,52 @@
+"""Impostor scores for calibrating a system whose UBM was trained on its own few speakers.
+
+Such a UBM explains an enrolled impostor too well, so that impostor scores far below a true stranger,
+and a calibration on those trials would accept a third of all strangers. Here speakers take turns to be
+left out of the UBM and the gallery.
+"""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from speakerlib.data.dataset import Dataset
+from speakerlib.gmm.em import MIN_FRAMES_PER_GAUSSIAN, Em
+from speakerlib.kaldi.trials import Trials
+from speakerlib.runtime.engine import Engine
+from speakerlib.search.gallery import Gallery
+from speakerlib.search.scoring import score_trials
+from speakerlib.store.models import UBM_FILE
+from speakerlib.system import System
+from speakerlib.training.enrolment import enroll, model_utterances
+from speakerlib.training.ubm import count_frames, fit_ubm
+
+MANY_SPEAKERS = 40  # No one of so many shapes the UBM enough to matter.
+_FOLDS = 5
+
+
+def stranger_scores(
+    train: Dataset, test: Dataset, em: Em, system: System, engine: Engine, workspace: Path
+) -> np.ndarray:
+    """The speakers of `train` are enrolled from it. `system` must use raw scores."""
+    groups, scores = model_utterances({key: train.speakers[key] for key in train.entries}), [np.empty(0)]
+    for fold in range(_FOLDS):
+        strangers = set(list(groups)[fold::_FOLDS])
+        kept = {speaker: keys for speaker, keys in groups.items() if speaker not in strangers}
+        tests = [key for key in test.entries if test.speakers[key] in strangers]
+        if not (kept and tests):
+            continue
+        keys = [key for keys in kept.values() for key in keys]
+        size = min(int(em.num_gauss), max(1, count_frames(train, keys, engine) // MIN_FRAMES_PER_GAUSSIAN))
+        with tempfile.TemporaryDirectory(dir=workspace) as name:
+            folder = Path(name)
+            (folder / UBM_FILE).write_bytes(
+                fit_ubm(train, keys, replace(em, num_gauss=size), engine, folder).to_bytes()
+            )
+            enroll(train, folder / UBM_FILE, folder, engine, kept)
+            pairs = np.indices((len(kept), len(tests))).reshape(2, -1)
+            scores.append(
+                score_trials(Gallery.open(folder, system, engine), test, Trials(list(kept), tests, *pairs), engine)
+            )
+    return np.concatenate(scores)

@@ -1,0 +1,1 @@
+"""Engines, files, options and progress: what every other part runs on."""

@@ -1,0 +1,1 @@
+"""The model directory. Only this package knows its files."""

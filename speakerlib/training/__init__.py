@@ -1,0 +1,1 @@
+"""What is learnt from speech: the UBM and the enrolled speakers."""

@@ -1,0 +1,35 @@
+import csv
+import subprocess
+from pathlib import Path
+
+from helpers import CHECKOUT, OWN_VENV, SMALL_DEMO
+
+
+def test_a_parallel_sweep_shares_work_and_equals_single_runs(demo):
+    sweep = [
+        "-m",
+        *SMALL_DEMO[:-1],
+        "scorer=gmm,hddm,mllr",
+        "em.num_gauss=8,16",
+        "hydra/launcher=joblib",
+        "hydra.launcher.n_jobs=3",
+    ]
+    done = subprocess.run([CHECKOUT / "run.sh", "--exp", "a, b", *sweep], env=OWN_VENV, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert [done.stderr.count(words) for words in ("starting from wav.scp", "Gaussians on", " 8 models")] == [4, 2, 2]
+    assert done.stdout.count("EER %  ") == 2  # One header, with the EER and the raw EER.
+    rows = list(csv.DictReader(Path("a, b/sweep/results.csv").read_text().splitlines()))
+    assert [row["system"] for row in rows] == [
+        f"{name} em.num_gauss={size}" for name in ("gmm", "hddm", "mllr") for size in (8, 16)
+    ]
+    assert Path("a, b/sweep/error_vs_time.png").exists()
+    (scores,) = Path("a, b/sweep").glob("*num_gauss=16*/results/hddm/scores")
+    assert scores.read_text() == (demo / "results/hddm/scores").read_text()
+    assert [path.name for path in Path().iterdir()] == ["a, b"]
+
+
+def test_a_failed_point_is_named_and_the_others_count(cli):
+    printed = cli(
+        "run -m exp=exp scorer=mllr", *SMALL_DEMO[:-1], "em.num_gauss=0,4", fails=["1 of 2", "em.num_gauss=0"]
+    ).out
+    assert "mllr em.num_gauss=4" in printed

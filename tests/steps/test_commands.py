@@ -1,0 +1,160 @@
+"""The bare steps on awkward and bad input."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers import SCORE, SPEAKERLIB, audio_dir, babble, read_scores, snapshot, write, write_features
+from speakerlib.steps.main import STEPS
+
+
+def test_unlabelled_trials_and_utterances_as_models(world, cli):
+    write("trials", "s00-e1 s00-t1\ns01 s00-t1\n")
+    cli(SCORE, fails=["1 models", "s00-e1", "trials="])
+    cli("enroll data=enroll ubm=final.dubm out=models trials=trials")
+    cli(SCORE)
+    assert read_scores()["s00-e1", "s00-t1"] > read_scores()["s01", "s00-t1"]
+    cli("evaluate scores=scores trials=trials out=metrics", fails="no labels")
+
+
+def test_an_sre_test_set_has_no_truth(world, cli):
+    assert "accuracy_percent: " in cli("identify models=models data=test out=answers").out
+    right = np.array([key[:3] == model for key, model in read_scores("answers")]).reshape(-1, 5)
+    curve = json.loads(Path("answers.metrics.json").read_text())["n_best_percent"]
+    assert curve == pytest.approx(100 * right.cumsum(axis=1).mean(axis=0), abs=1e-3)
+    write("test/utt2spk", "".join(f"{key} {key}\n" for key in world.tests))
+    assert not cli("identify models=models data=test out=answers threshold=0").out
+    assert not Path("answers.metrics.json").exists()
+
+
+def spoil(world, frames):
+    write_features("test", world.tests | {"s03-t0": frames})
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda w: write("trials", "".join(f"x{n} s00-t0\n" for n in range(9))), ["9 models", "x0, x1"]),
+        (lambda w: write("trials", "s00 nobody\n"), ["1 utterances", "nobody"]),
+        (lambda w: write("trials", ""), ["trials holds no trials"]),
+        (lambda w: write("trials", "s00 s00-t0 target\n\ns01 s00-t0 maybe\n"), ["trials:3", "maybe"]),
+        (lambda w: write("trials", "s00,s00-t0,target\n"), ["trials:1", "expected 2 or 3 fields"]),
+        (lambda w: write("trials", "s00 s00-t0".encode("utf-16")), ["trials", "UTF-8"]),
+        (lambda w: os.remove("trials"), ["trials: No such file"]),
+        (lambda w: write("test/feats.scp", ""), ["feats.scp is empty"]),
+        (lambda w: write("test/feats.scp", "a x:1\na y:2\n"), ["feats.scp:2", "line 1"]),
+        (lambda w: os.rename("test/feats.ark", "moved"), ["feats.scp:1: s00-t0", "feats.ark is not a file"]),
+        (lambda w: os.truncate("test/feats.ark", os.path.getsize("test/feats.ark") - 9), ["s11-t1", "truncated"]),
+        (lambda w: spoil(w, np.full((3, 6), np.nan, "f")), ["s03-t0", "NaN"]),
+        (lambda w: spoil(w, np.full((3, 6), -1e30, "f")), ["s03-t0", "above"]),
+        (lambda w: spoil(w, np.ones((3, 39), "f")), ["s03-t0 has 39 dimensions", "models has 6"]),
+        (lambda w: write("models/manifest.json", "[]"), ["manifest.json is damaged"]),
+        (lambda w: write("models/manifest.json", '{"format_version": 2}'), ["format version 2", "upgrade"]),
+        (lambda w: write(next(Path("models/stats").iterdir()), "x"), ["missing or damaged"]),
+    ],
+)
+def test_bad_input_is_one_clear_line_and_keeps_earlier_scores(world, cli, damage, words):
+    write("scores", "earlier")
+    damage(world)
+    assert len(cli(SCORE, fails=words).err.splitlines()) == 1
+    assert Path("scores").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ("scorer=nope", ["nope", "hddmm"]),
+        ("topc=3", ["topc"]),
+        ("top_c=0", ["top_c=0"]),
+        ("top_c=many", ["top_c=many", "whole number"]),
+        ("top_c=[", []),
+        ("top_c=1,2", ["top_c=1,2"]),
+        ("nj=0", ["nj=0"]),
+        ("selector=fast", ["selector=fast", "sq"]),
+        ("scorer.bits=3", ["scorer.bits"]),
+        ("features=nope", ["features/nope"]),
+        ("ubm=final.dubm", ["takes no ubm="]),
+        ("out=trials", ["overwrite"]),
+        ("out=test/feats.ark", ["overwrite"]),
+        ("out=models/manifest.json", ["overwrite"]),
+        ("out=test", ["is a folder"]),
+        ("models=test", ["not a model directory"]),
+        ("--verbose", ["--verbose"]),
+    ],
+)
+def test_bad_settings_are_one_clear_line(world, cli, settings, words):
+    assert len(cli(f"{SCORE} {settings}", fails=words).err.splitlines()) == 1
+
+
+@pytest.mark.parametrize("name", ["1_2", "1e3", "null", "a b, é=${x}", "[x]"])
+def test_paths_stay_as_typed_and_hydra_leaves_nothing(world, cli, name):
+    before = set(os.listdir())
+    cli(SCORE, f"out={name}")
+    assert set(os.listdir()) - before == {name}
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_help_explains_each_step(cli, step):
+    text = cli(f"{step} --help").out
+    assert text.startswith(f"speakerlib {step}")
+    assert "${" not in text
+    assert "=None" not in text
+
+
+def test_help_loads_no_kernels():
+    code = "import sys; from speakerlib.steps.main import main; main(['score', '--help']); assert 'numba' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_own_presets_win_over_packaged_ones(cli):
+    write("mine/features/kaldi_sid.yaml", "name: mine\ndelta_order: 4\n")
+    write("mine/recipe/small.yaml", "# @package _global_\ndefaults: [demo, _self_]\nem: {num_gauss: 7}\n")
+    text = cli("run --config-dir mine recipe=small features=kaldi_sid --cfg").out
+    assert all(line in text for line in ("delta_order: 4", "num_gauss: 7", "name: demo"))
+
+
+@pytest.mark.parametrize(
+    "command", [SCORE, "enroll data=enroll ubm=final.dubm out=models", "convert models=models scorer=dmm"]
+)
+def test_a_full_disk_loses_nothing(world, cli, command):
+    def fill_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+
+    cli(SCORE, "scorer=dmm")
+    before = snapshot(".")
+    done = subprocess.run([SPEAKERLIB, *command.split()], preexec_fn=fill_disk, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert snapshot(".") == before
+
+
+def test_a_killed_step_leaves_earlier_results_and_runs_again(cli):
+    audio_dir("data", {"a-1": babble(1), "b-1": babble(1, seed=1)})
+    cli("features data=data out=out")
+    before = snapshot("out")
+    write("data/wav.scp", "a-1 data/a-1.wav\nb-1 test -e started || { touch started; sleep 60; }; cat data/b-1.wav |\n")
+    child = subprocess.Popen([SPEAKERLIB, "features", "data=data", "out=out"], start_new_session=True)
+    while child.poll() is None and not os.path.exists("started"):
+        time.sleep(0.02)
+    os.killpg(child.pid, signal.SIGKILL)
+    assert child.wait() == -signal.SIGKILL
+    assert before.items() <= snapshot("out").items()
+    cli("features data=data out=out")
+    assert len(snapshot("out")) == len(before)
+    assert next(Path("out").glob("*.ark")).read_bytes() in before.values()
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_shows_on_a_terminal_only(cli, monkeypatch, terminal):
+    audio_dir("data", {"a-1": babble(1)})
+    write("data/wav.scp", "a-1 sleep 0.7; cat data/a-1.wav |\n")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    assert ("features: 100%" in cli("features data=data out=out").err) == terminal
