@@ -1,6 +1,8 @@
 """The front end's steps, in order."""
 
+from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,22 +11,53 @@ from speakerlib.frontend.settings import FrontEnd
 from speakerlib.frontend.vad import voiced_frames
 from speakerlib.kernels import trajectories
 from speakerlib.kernels.buffers import aligned
+from speakerlib.kernels.simd import LANES
+
+
+class Features(NamedTuple):
+    frames: np.ndarray  # (kept frames, D)
+    positions: np.ndarray  # Each kept frame's number in the recording.
+    seconds: float  # The length of the whole recording.
+
+
+def features_of_blocks(blocks: Iterable[np.ndarray], front_end: FrontEnd) -> Features:
+    """From one channel at the front end's rate, as int16 or as float32 between -1 and 1.
+
+    The blocks may have any sizes, which do not change the result. Each must be an array of its own, not a buffer
+    that is filled again.
+    """
+    length = 0
+
+    def counted() -> Iterator[np.ndarray]:
+        nonlocal length
+        for block in blocks:
+            length += len(block)
+            yield block
+
+    rows = compute_mfcc(counted(), front_end.mfcc)
+    voiced = voiced_frames(rows, front_end.vad)
+    frames = features_of_cepstra(rows, front_end.mfcc.num_ceps, voiced, front_end)
+    return Features(frames, np.flatnonzero(voiced), length / front_end.mfcc.sample_frequency)
 
 
 def features_of_samples(samples: np.ndarray, front_end: FrontEnd) -> np.ndarray:
-    """(voiced frames, D) from one channel at the front end's rate, as int16 or as float32 between -1 and 1."""
-    rows = compute_mfcc(samples, front_end.mfcc)
-    return features_of_cepstra(rows, front_end.mfcc.num_ceps, voiced_frames(rows, front_end.vad), front_end)
+    """The kept frames of a recording that is one block."""
+    return features_of_blocks([samples], front_end).frames
 
 
 def features_of_cepstra(rows: np.ndarray, cepstra: int, voiced: np.ndarray, front_end: FrontEnd) -> np.ndarray:
     """From `aligned` rows that start with so many `cepstra`."""
     kept = np.ones(len(rows), bool) if front_end.norm_before_vad else voiced
-    taps, first = _delta_taps(front_end.delta_order, front_end.delta_window), int(front_end.drop_c0)
-    frames = aligned((int(np.count_nonzero(kept)), (cepstra - first) * len(taps)))
-    trajectories.filter_rows(rows, first, taps, kept, frames)
-    frames = normalise(frames, front_end)
-    return frames[voiced] if front_end.norm_before_vad else frames
+    count = int(np.count_nonzero(kept))
+    taps = _delta_taps(front_end.delta_order, front_end.delta_window)
+    first = int(front_end.drop_c0)
+    # One buffer serves twice: normalised frames are written a window behind those that are still being read.
+    lag = min(front_end.norm_window + LANES, count) if front_end.norm in ("sliding", "warp") else 0
+    buffer = aligned((lag + count, (cepstra - first) * len(taps)))
+    frames = buffer[:count]
+    trajectories.filter_rows(rows, first, taps, kept, buffer[lag:])
+    _normalise(buffer[lag:], front_end, frames)
+    return frames[: trajectories.keep_rows(frames, voiced)] if front_end.norm_before_vad else frames
 
 
 @cache
@@ -44,14 +77,11 @@ def _normal_quantiles(window: int) -> np.ndarray:
     return np.array([*map(NormalDist().inv_cdf, (np.arange(1, 2 * window) / (2 * window)).tolist())], np.float32)
 
 
-def normalise(frames: np.ndarray, front_end: FrontEnd) -> np.ndarray:
+def _normalise(frames: np.ndarray, front_end: FrontEnd, result: np.ndarray) -> None:
     if front_end.norm == "none" or not len(frames):
-        return frames
-    result = np.empty_like(frames)
+        return
     window = len(frames) if front_end.norm == "utterance" else min(front_end.norm_window, len(frames))
     if front_end.norm == "warp":
-        work = np.empty(frames.shape, np.int32), np.zeros(16, np.int32)
-        trajectories.warp(frames, _normal_quantiles(window), *work, result)
+        trajectories.warp(frames.view(np.int32), _normal_quantiles(window), np.zeros(LANES, np.int32), result)
     else:
         trajectories.normalise_sliding(frames, window, front_end.norm_vars, np.zeros((2, frames.shape[1])), result)
-    return result

@@ -1,15 +1,15 @@
 """MFCCs as Kaldi's compute-mfcc-feats defines them."""
 
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 
 from speakerlib.errors import require
+from speakerlib.frontend.framing import SIXTEEN_BIT_SCALE, Stretch, stretches
 from speakerlib.frontend.settings import Mfcc
 from speakerlib.kernels import cepstra
-from speakerlib.kernels.buffers import aligned, round_up, scratch
-
-_SIXTEEN_BIT_SCALE = 32768.0
+from speakerlib.kernels.buffers import LINE, aligned, scratch
 
 
 def _window(options: Mfcc) -> np.ndarray:
@@ -64,21 +64,29 @@ def _plan(options: Mfcc) -> tuple[int, tuple[object, ...]]:
     return space, (*framing, *spectral, options.use_energy, options.energy_floor)
 
 
-def compute_mfcc(samples: np.ndarray, options: Mfcc) -> np.ndarray:
-    """`aligned` rows of [cepstra, zeros, log energy], from int16 samples or float32 ones between -1 and 1."""
-    size, shift = options.window_size, options.shift
-    if options.snip_edges:
-        count = max(0, 1 + (len(samples) - size) // shift)
-    else:
-        count = (len(samples) + shift // 2) // shift
-        if count:
-            samples = np.pad(samples, size + shift, "symmetric")[size + shift + shift // 2 - size // 2 :]
-    scale = 1.0 if samples.dtype == np.int16 else _SIXTEEN_BIT_SCALE
-    if options.dither:
-        noise = np.random.default_rng(0).standard_normal(len(samples), np.float32)
-        noise *= options.dither / scale
-        samples = np.add(noise, samples, out=noise)
-    (space, arguments), rows = _plan(options), aligned((count, round_up(options.num_ceps + 1, 16)))
-    sound = cepstra.mfcc(np.ascontiguousarray(samples), scale, *arguments, scratch(space), rows)
+@cache
+def _dither(options: Mfcc) -> np.ndarray:
+    """One period of seeded noise, and as much of the next as sixteen frames can reach."""
+    if not options.dither:
+        return np.empty(0, np.float32)
+    noise = np.random.default_rng(0).standard_normal(cepstra.DITHER_PERIOD, np.float32)
+    noise *= options.dither
+    return np.concatenate([noise, noise[: 16 * options.shift + options.window_size]])
+
+
+def _rows(stretch: Stretch, options: Mfcc) -> np.ndarray:
+    space, arguments = _plan(options)
+    scale = 1.0 if stretch.samples.dtype == np.int16 else SIXTEEN_BIT_SCALE
+    rows = aligned((stretch.frames, options.num_ceps + 1))
+    sound = cepstra.mfcc(stretch.samples, scale, stretch.start, _dither(options), *arguments, scratch(space), rows)
     require(sound, "the audio holds samples that are NaN, infinite or huge")
     return rows
+
+
+def compute_mfcc(blocks: Iterable[np.ndarray], options: Mfcc) -> np.ndarray:
+    """A row of [cepstra, log energy] for each frame. Like an `aligned` array, they are followed by a line of zeros."""
+    memory = bytearray()  # It grows in place, where joining arrays would hold everything twice.
+    for stretch in stretches(blocks, options):
+        memory += _rows(stretch, options).data
+    memory += bytes(LINE)
+    return np.frombuffer(memory, np.float32)[: -LINE // 4].reshape(-1, options.num_ceps + 1)

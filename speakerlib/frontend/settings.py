@@ -88,6 +88,7 @@ class FrontEnd:
     norm_vars: bool = False
     norm_window: int = 300
     norm_before_vad: bool = True
+    first_channel: bool = False  # Of several channels take channel 0, as Kaldi does, unless one is chosen.
 
     def __post_init__(self) -> None:
         require(0 <= self.delta_order <= 4, f"delta_order={self.delta_order} must be 0 to 4")
@@ -97,8 +98,9 @@ class FrontEnd:
 
     @property
     def can_use_kaldi_feats(self) -> bool:
-        """Kaldi's raw features have C0 and a threshold VAD, and the sid chain is what they are made for."""
-        return self.vad.method == "threshold" and not self.drop_c0 and self.norm == "sliding" and self.norm_before_vad
+        """Kaldi's raw features have C0 and a threshold VAD, and are made for the sid chain, with its CMN or without."""
+        sid_norm = self.norm == "none" or (self.norm == "sliding" and self.norm_before_vad)
+        return self.vad.method == "threshold" and not self.drop_c0 and sid_norm
 
     def record(self, with_mfcc: bool = True) -> dict[str, Any]:
         """Features that Kaldi made may have unknown MFCC and VAD options; their record leaves those out."""

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from speakerlib.kernels.common import carve_floats, carve_words, log, zeros
+from speakerlib.kernels.common import carve_floats, carve_words, log, padded, zeros
 from speakerlib.kernels.jit import In, Out, inline, kernel
 from speakerlib.kernels.simd import LANES, Pointer, Vector, address, fma, load, maximum, store, transpose
 
 _EPSILON = float(np.finfo(np.float32).eps)
+DITHER_PERIOD = 1 << 20  # Samples after which the dither repeats.
 _LOUDEST = 1e12  # Keeps a frame's energy inside float32.
 
 
@@ -78,10 +79,18 @@ def _scale(samples: Pointer, count: int, factor: float, scaled: Pointer) -> bool
     return sound
 
 
+@inline
+def _dither(samples: Pointer, count: int, noise: Pointer) -> None:
+    for i in range(count):
+        samples[i] += noise[i]
+
+
 @kernel
 def mfcc(
     samples: In,
     scale: float,
+    start: int,
+    noise: In,
     shift: int,
     window: In,
     remove_dc: bool,
@@ -97,8 +106,9 @@ def mfcc(
     scratch: Out,
     result: Out,
 ) -> bool:
-    """Writes each frame's cepstra and, last in its row, the log energy. Rows of `result` are padded to 16.
+    """Writes each frame's cepstra and, last in its row, the log energy. `result` is `aligned`.
 
+    `noise` is the dither, if any, and `start` is the first sample's number in the recording.
     twiddles[k] is exp(-2 pi i k / FFT size), and filter b is zero outside spans[b]. Returns False if
     `samples` times `scale` holds a value that is NaN or huge.
     """
@@ -106,13 +116,16 @@ def mfcc(
     signal, free = carve_floats(address(scratch), max(2 * count, LANES) * LANES)
     points, free = carve_floats(free, 2 * count * LANES)
     bands, free = carve_floats(free, len(filters) * LANES)
-    cepstra, free = carve_floats(free, width * LANES)
+    cepstra, free = carve_floats(free, padded(width, LANES) * LANES)
     offsets, free = carve_words(free, LANES)
     scaled, free = carve_floats(free, (LANES - 1) * shift + length)
     for first in range(0, len(result), LANES):
         present = min(LANES, len(result) - first)
-        if not _scale(address(samples) + first * shift, (present - 1) * shift + length, scale, scaled):
+        span = (present - 1) * shift + length
+        if not _scale(address(samples) + first * shift, span, scale, scaled):
             return False
+        if len(noise):
+            _dither(scaled, span, address(noise) + (start + first * shift) % DITHER_PERIOD)
         for lane in range(LANES):
             offsets[lane] = min(lane, present - 1) * shift
         for i in range(0, length, LANES):
@@ -137,8 +150,10 @@ def mfcc(
         for band in range(len(filters)):
             total = _weighted_sum(signal, filters, band, spans[band, 0], spans[band, 1])
             store(bands + band * LANES, log(maximum(total, _EPSILON)))
-        for c in range(width):
-            store(cepstra + c * LANES, _weighted_sum(bands, transform, c, 0, len(filters) if c < len(transform) else 0))
+        for c in range(len(transform)):
+            store(cepstra + c * LANES, _weighted_sum(bands, transform, c, 0, len(filters)))
+        for c in range(width, padded(width, LANES)):
+            store(cepstra + c * LANES, zeros())
         store(cepstra + (width - 1) * LANES, log(maximum(energy, _EPSILON)))
         if use_energy:
             store(cepstra, log(maximum(energy, max(_EPSILON, energy_floor))))
@@ -146,7 +161,9 @@ def mfcc(
         for lane in range(LANES):
             offsets[lane] = lane * LANES
         for c in range(0, width, LANES):
-            transpose(cepstra + c * LANES, offsets, signal)
-            for lane in range(present):
-                store(address(result) + ((first + lane) * width + c), _row(signal, lane))
+            transpose(cepstra + c * LANES, offsets, cepstra + c * LANES)
+        # The last store to a row spills into the next row, which is written later.
+        for lane in range(present):
+            for c in range(0, width, LANES):
+                store(address(result) + ((first + lane) * width + c), _row(cepstra, c + lane))
     return True

@@ -14,7 +14,6 @@ from speakerlib.kernels.simd import (
     minimum,
     reduce_max,
     reduce_min,
-    retyped,
     store,
     where,
 )
@@ -40,6 +39,21 @@ def filter_rows(frames: In, first_column: int, taps: In, kept: In, result: Out) 
                         total = fma(load(address(frames) + (source * stride + first_column + d), LANES), tap, total)
                 store(target + d, total)
             target = target + dim
+
+
+@brief_kernel
+def keep_rows(frames: Out, kept: In) -> int:
+    """Moves the `kept` rows to the front, and returns their number."""
+    dim = frames.shape[1]
+    count = 0
+    for t in range(len(frames)):
+        if kept[t]:
+            source = address(frames) + t * dim
+            target = address(frames) + count * dim
+            for d in range(dim):
+                target[d] = source[d]
+            count += 1
+    return count
 
 
 @kernel
@@ -68,15 +82,17 @@ def normalise_sliding(frames: In, window: int, scale: bool, sums: Out, result: O
 
 
 @kernel
-def warp(frames: In, quantiles: In, keys: Out, line: Out, result: Out) -> None:
+def warp(keys: Out, quantiles: In, line: Out, result: Out) -> None:
     """Maps each value by its rank in a centred window of (len(quantiles) + 1) / 2 frames, at most all of them.
 
     The rank counts smaller values twice and equal ones once, so ties share their middle rank. Sixteen frames
-    lie in the lanes, and share the middle of their windows. `keys`, like `frames`, and `line` are int32 work space.
+    lie in the lanes, and share the middle of their windows. `keys` holds the frames' bits as int32, and is used up.
+    `line` is int32 work space.
     """
-    (count, dim), window = frames.shape, (len(quantiles) + 1) // 2
-    for i in range(frames.size):  # Integers in the order of the floats.
-        word = retyped(address(frames), np.int32)[i]
+    count, dim = keys.shape
+    window = (len(quantiles) + 1) // 2
+    for i in range(keys.size):  # Integers in the order of the floats.
+        word = address(keys)[i]
         address(keys)[i] = word if word >= 0 else -(word & 0x7FFFFFFF)
     for first in range(0, count, LANES):
         present = min(LANES, count - first)

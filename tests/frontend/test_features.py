@@ -5,10 +5,11 @@ import pytest
 from scipy.stats import norm, rankdata
 
 from helpers import FEATURES, PLAIN, assert_same_features, lists, read_features, write
-from speakerlib.frontend.chain import normalise
+from speakerlib.frontend.chain import features_of_cepstra
 from speakerlib.frontend.mfcc import compute_mfcc
 from speakerlib.frontend.settings import FrontEnd, Mfcc, Vad
 from speakerlib.frontend.vad import voiced_frames
+from speakerlib.kernels.buffers import aligned_copy
 
 SID = """compute-mfcc-feats --dither=0 {mfcc} scp:data/wav.scp ark,scp:$PWD/mfcc.ark,mfcc.scp
     compute-vad {vad} scp:mfcc.scp ark,scp:$PWD/vad.ark,vad.scp
@@ -81,9 +82,14 @@ def test_other_options_are_refused_by_name(noisy, cli, option):
 
 
 def test_dither_is_honoured_and_seeded():
-    first, second = (compute_mfcc(np.zeros(8000, "f"), Mfcc(dither=1.0))[:, -1] for _ in range(2))
+    first, second = (compute_mfcc([np.zeros(8000, "f")], Mfcc(dither=1.0))[:, -1] for _ in range(2))
     assert first.tolist() == second.tolist()
     assert first.mean() == pytest.approx(np.log(400), abs=0.1)
+
+
+def normalise(frames, **options):
+    front_end = FrontEnd(delta_order=0, **options)
+    return features_of_cepstra(aligned_copy(frames), frames.shape[1], np.ones(len(frames), bool), front_end)
 
 
 @pytest.mark.parametrize(("count", "span"), [(1, 101), (50, 101), (400, 101), (77, 2), (77, 15), (77, 16), (77, 17)])
@@ -93,12 +99,12 @@ def test_warping_and_cmvn_equal_float64(count, span):
     starts = np.clip(np.arange(count) - window // 2, 0, count - window)
     ranks = np.array([rankdata(frames[start : start + window], axis=0)[t - start] for t, start in enumerate(starts)])
     np.testing.assert_allclose(
-        normalise(frames, FrontEnd(norm="warp", norm_window=span)), norm.ppf((ranks - 0.5) / window), atol=1e-6
+        normalise(frames, norm="warp", norm_window=span), norm.ppf((ranks - 0.5) / window), atol=1e-6
     )
     centred = frames - frames.mean(axis=0)
-    np.testing.assert_allclose(normalise(frames, FrontEnd(norm="utterance")), centred, atol=1e-5)
+    np.testing.assert_allclose(normalise(frames, norm="utterance"), centred, atol=1e-5)
     np.testing.assert_allclose(
-        normalise(frames, FrontEnd(norm="utterance", norm_vars=True)),
+        normalise(frames, norm="utterance", norm_vars=True),
         centred / np.maximum(frames.std(axis=0), 1e-5),
         atol=1e-5,
     )
