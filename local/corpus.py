@@ -8,14 +8,14 @@ test open-set identification; `everything`, which the final models enrol; `spk2f
 speakers for calibration; and `corpus.json`.
 """
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from speakerlib.audio.folders import audio_files as audio_files
 from speakerlib.audio.reading import opened
 from speakerlib.errors import require
 from speakerlib.kaldi.data_dir import Clip, write_data_dir
@@ -24,21 +24,6 @@ from speakerlib.kaldi.trials import Trials, write_trials
 from speakerlib.runtime.files import stamp, write_json
 
 INFO = "corpus.json"
-AUDIO_SUFFIXES = {
-    ".wav",
-    ".flac",
-    ".opus",
-    ".ogg",
-    ".oga",
-    ".mp3",
-    ".sph",
-    ".aif",
-    ".aiff",
-    ".au",
-    ".caf",
-    ".w64",
-    ".rf64",
-}
 
 Labelled = tuple[Clip, str]  # A clip and its speaker.
 
@@ -58,22 +43,6 @@ class Request:
         require(key in self.paths, f"the {recipe} recipe needs {key}=DIR")
         require(self.paths[key].is_dir(), f"{key}={self.paths[key]} is not a folder")
         return self.paths[key].absolute()
-
-
-def walk(root: Path, skipped: Path | None = None) -> Iterator[Path]:
-    """The files below a folder, in order. Links are followed, but not round in circles; hidden names are skipped."""
-
-    def visit(folder: Path, above: frozenset[str]) -> Iterator[Path]:
-        if (real := os.path.realpath(folder)) not in above:
-            for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-                if not entry.name.startswith((".", "__MACOSX")):
-                    yield from visit(Path(entry), above | {real}) if entry.is_dir() else (Path(entry),)
-
-    return visit(root, frozenset([str(skipped)]))
-
-
-def audio_files(root: Path) -> list[Path]:
-    return [path for path in walk(root) if path.suffix.lower() in AUDIO_SUFFIXES]
 
 
 def stamps(paths: Iterable[Path | str]) -> list[Any]:

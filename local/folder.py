@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from speakerlib.audio.folders import has_audio_suffix, walk
 from speakerlib.audio.reading import decoded_blocks, naming, opened
 from speakerlib.data.names import display_name, speaker_id
 from speakerlib.errors import InputError, first_few, require
 from speakerlib.frontend.settings import MIN_RATE
 from speakerlib.kaldi.data_dir import Clip
-from speakerlib.local.corpus import AUDIO_SUFFIXES, Labelled, Request, stamps, walk, write_corpus
+from speakerlib.local.corpus import Labelled, Request, stamps, write_corpus
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import fingerprint
 
 log = logging.getLogger(__name__)
 
 PATHS = {"corpus": "a folder of recordings for each person", "background": "recordings of other people; optional"}
-_AUDIO = AUDIO_SUFFIXES | {".m4a", ".aac", ".wma", ".amr", ".mp4", ".webm", ".3gp", ".mka"}
 _FEW_SPEAKERS = 10
 _ENOUGH_TESTS = 8  # Per speaker. Fewer recordings are cut into pieces.
 _PIECE_SECONDS = 4.0
@@ -38,7 +38,7 @@ class _Recording(NamedTuple):
 def _files(request: Request, key: str) -> list[Path]:
     """Beside the speakers' folders lie logs and notes, which are none of our business."""
     root = request.folder(key, "folder")
-    return [path for path in walk(root, request.ours) if path.parent != root or path.suffix.lower() in _AUDIO]
+    return [path for path in walk(root, request.ours) if path.parent != root or has_audio_suffix(path)]
 
 
 def inputs(request: Request) -> Any:
@@ -81,7 +81,7 @@ class _Scanner:
         for path, heard in zip(files, Engine(self._request.jobs).map(_listen, files, "reading"), strict=True):
             first, *rest = path.relative_to(root).parts
             if isinstance(heard, InputError):
-                if path.suffix.lower() in _AUDIO:
+                if has_audio_suffix(path):
                     self._skip(path, heard)
                 continue
             if key == "corpus" and not rest:

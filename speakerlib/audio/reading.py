@@ -15,7 +15,7 @@ from speakerlib.kaldi.data_dir import Clip
 from speakerlib.kaldi.matrix import bytes_left
 from speakerlib.kaldi.sources import command_output, existing_path, is_command, open_source, split_offset
 
-Channel = int | Literal["mix"] | None
+Channel = int | Literal["mix", "each"] | None
 
 MAX_HOURS = 12
 _TOO_LONG = f"the audio is over the limit of {MAX_HOURS} hours; cut it with segments"

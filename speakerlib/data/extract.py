@@ -92,6 +92,17 @@ def _audio_tasks(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
         yield [clip for parts in group for clip in parts]
 
 
+def audio_tasks(data: Path) -> list[list[Clip]]:
+    """The utterances of a data directory of audio, in lists of about equal work for `from_audio`."""
+    require((data / "wav.scp").is_file(), f"{data} has neither wav.scp nor feats.scp")
+    clips = read_clips(data)
+    require(clips, f"{data / 'wav.scp'} lists no utterances")
+    for clip in {clip.source: clip for clip in clips.values() if not is_command(clip.source)}.values():
+        file = audio_place(clip)[0]
+        require(os.path.isfile(file), f"{clip.where}: {file} is not a file; a command must end in |")
+    return list(_audio_tasks(clips[key] for key in sorted(clips)))
+
+
 def uses_raw_features(data: Path, front_end: FrontEnd) -> bool:
     return (data / "feats.scp").is_file() and (data / "vad.scp").is_file() and front_end.can_use_kaldi_feats
 
@@ -112,15 +123,10 @@ def _extract(
         raw = (data / "vad.scp").is_file()
         remedy = "its raw features need features=kaldi_sid" if raw else "add a vad.scp if its features are raw"
         raise InputError(f"{data} has no wav.scp; {remedy}{'' if raw else ', or else use them as they are'}")
-    require((data / "wav.scp").is_file(), f"{data} has neither wav.scp nor feats.scp")
     log.info("%s: starting from wav.scp", data)
-    clips = read_clips(data)
-    require(clips, f"{data / 'wav.scp'} lists no utterances")
-    for clip in {clip.source: clip for clip in clips.values() if not is_command(clip.source)}.values():
-        file = audio_place(clip)[0]
-        require(os.path.isfile(file), f"{clip.where}: {file} is not a file; a command must end in |")
-    tasks = list(_audio_tasks(clips[key] for key in sorted(clips)))
-    return list(clips), engine.map(partial(from_audio, front_end, channel), tasks, "features")
+    tasks = audio_tasks(data)
+    keys = [clip.key for task in tasks for clip in task]
+    return keys, engine.map(partial(from_audio, front_end, channel), tasks, "features")
 
 
 def make_features(

@@ -2,6 +2,7 @@
 
 import os
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,22 @@ from speakerlib.kaldi.data_dir import Clip
 
 # A path, or samples as (samples,) or (samples, channels): floats between -1 and 1, or signed integers.
 Audio = str | os.PathLike[str] | np.ndarray
+
+
+class Heard(NamedTuple):
+    """The speech of one voice, or of one side of a call."""
+
+    frames: np.ndarray  # (frames of speech, D).
+    positions: np.ndarray  # Each frame's number in the recording.
+    seconds: float  # The recording's length, silence included.
+    channel: int | None  # None where the channels are one voice.
+
+
+def hear(audio: Audio, sample_rate: float | None, front_end: FrontEnd, channel: Channel) -> list[Heard]:
+    """One result, or with channel="each" one for each side of a call."""
+    frames = features_of_audio(audio, sample_rate, front_end, channel)
+    seconds = len(frames) * front_end.mfcc.frame_shift / 1000
+    return [Heard(frames, np.arange(len(frames)), seconds, channel if isinstance(channel, int) else None)]
 
 
 def features_of_audio(audio: Audio, sample_rate: float | None, front_end: FrontEnd, channel: Channel) -> np.ndarray:

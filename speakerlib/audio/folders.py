@@ -1,0 +1,69 @@
+"""Finds the recordings below a folder."""
+
+import logging
+import os
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+# Names only pick files out of a folder. How a file is decoded depends on its content.
+_SUFFIXES = """
+    aac ac3 aif aifc aiff amr ape au awb caf dss flac g722 gsm m4a m4b m4r mka mp2 mp3 mpga nist oga ogg opus qta rf64
+    shn snd sph spx tta voc w64 wav wave weba wma wv wv1 wv2
+    3g2 3ga 3gp 3gpp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv
+"""
+AUDIO_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
+
+
+def has_audio_suffix(path: Path) -> bool:
+    return path.suffix.lower() in AUDIO_SUFFIXES
+
+
+def audio_files(root: Path) -> list[Path]:
+    """The files below a folder that are named like audio or video, sorted."""
+    return sorted(filter(has_audio_suffix, walk(root)))
+
+
+def walk(root: Path, skipped: Path | None = None) -> Iterator[Path]:
+    """The files below a folder, but for hidden ones and those below `skipped`. Broken links count as files."""
+    return (path for path, _ in walk_counting_links(root, skipped))
+
+
+def walk_counting_links(root: Path, skipped: Path | None = None) -> Iterator[tuple[Path, int]]:
+    """Each file, and how many links lead to it. A folder is visited once, by the way with the fewest links."""
+    real_root = Path(os.path.realpath(root))
+    visited = {os.path.realpath(skipped)} if skipped else set()
+    waiting = deque([(root, 0)])
+    while waiting:
+        folder, links = waiting.popleft()
+        real = os.path.realpath(folder)
+        if real in visited:
+            continue
+        visited.add(real)
+        subfolders = []
+        for entry in _visible_entries(folder):
+            path = Path(entry)
+            if not entry.is_symlink():
+                if entry.is_dir():
+                    subfolders.append((path, links))
+                elif entry.is_file():
+                    yield path, links
+            elif os.path.isdir(path):
+                target = os.path.realpath(path)
+                leads_upwards = real_root.is_relative_to(target) or Path(real).is_relative_to(target)
+                if not leads_upwards:
+                    waiting.append((path, links + 1))
+            elif os.path.isfile(path) or not os.path.exists(path):
+                yield path, links + 1
+        waiting.extendleft(reversed(subfolders))
+
+
+def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except PermissionError:
+        log.warning("skipping %s, which may not be read", folder)
+        return []
+    return [entry for entry in entries if not entry.name.startswith((".", "__MACOSX"))]
