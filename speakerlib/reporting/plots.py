@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from speakerlib.errors import printable
 from speakerlib.reporting.tables import Metrics
 
 _DET_TICKS = np.array([0.1, 0.5, 2, 5, 10, 20, 40, 60])
+_MOST_LEGEND_ENTRIES = 24
+_COLOURS = 10  # In matplotlib's cycle.
+_MARKERS = "os^D"
 
 Curves = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 
@@ -20,17 +24,16 @@ def _axes(title: str, x_label: str, y_label: str) -> Any:
 
     axes = Figure(figsize=(6.2, 4.2), layout="constrained").subplots()
     axes.set_prop_cycle(cycler(linestyle=["-", "--", ":", "-."]) * rcParamsDefault["axes.prop_cycle"])
-    axes.set_title(title, parse_math=False)
+    axes.set_title(printable(title), parse_math=False)
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.grid(alpha=0.3)
     return axes
 
 
 def _finished(axes: Any, handles: list[Any], labels: Sequence[str]) -> Any:
-    if len(labels) <= 24:
-        legend = axes.figure.legend(
-            handles, [label[:40] for label in labels], loc="outside right upper", fontsize=7, frameon=False
-        )
+    if len(labels) <= _MOST_LEGEND_ENTRIES:
+        shown = [printable(label)[:40] for label in labels]
+        legend = axes.figure.legend(handles, shown, loc="outside right upper", fontsize=7, frameon=False)
         for text in legend.get_texts():
             text.set_parse_math(False)  # Labels are the user's text.
     return axes.figure
@@ -54,11 +57,11 @@ def line_plot(title: str, x_label: str, y_label: str, curves: Curves, log_x: boo
 def error_against_time(results: Sequence[Metrics]) -> Any:
     points = {m["label"]: ([m["seconds"]], [m["eer_percent"]]) for m in results}
     figure = line_plot("Error against time", "Seconds to score the trials", "EER (%)", points, log_x=True)
-    for number, lines in enumerate(
-        zip(figure.axes[0].lines, *(legend.get_lines() for legend in figure.legends), strict=False)
-    ):
-        for line in lines:
-            line.set(marker="os^D"[number // 10 % 4], markersize=7, linestyle="")
+    drawn = [figure.axes[0].lines, *(legend.get_lines() for legend in figure.legends)]
+    for lines in drawn:
+        for number, line in enumerate(lines):
+            marker = _MARKERS[number // _COLOURS % len(_MARKERS)]  # A new shape each time the colours repeat.
+            line.set(marker=marker, markersize=7, linestyle="")
     return figure
 
 
@@ -71,32 +74,32 @@ def n_best_curves(results: Sequence[Metrics]) -> Any:
 def det_curves(results: Sequence[Metrics]) -> Any:
     from scipy.special import ndtri
 
-    axes, ticks = _axes("DET curves", "False alarms (%)", "Misses (%)"), ndtri(_DET_TICKS / 100)
-    handles = [
-        axes.plot(*(ndtri(np.clip(m["det"][rate], 1e-6, 1 - 1e-6)) for rate in ("p_fa", "p_miss")))[0] for m in results
-    ]
-    labels, limits = [f"{tick:g}" for tick in _DET_TICKS], (ticks[0] - 0.2, ticks[-1] + 0.2)
+    def deviates(rates: Any) -> np.ndarray:
+        return ndtri(np.clip(rates, 1e-6, 1 - 1e-6))
+
+    axes = _axes("DET curves", "False alarms (%)", "Misses (%)")
+    handles = [axes.plot(deviates(m["det"]["p_fa"]), deviates(m["det"]["p_miss"]))[0] for m in results]
+    ticks = deviates(_DET_TICKS / 100)
+    labels = [f"{tick:g}" for tick in _DET_TICKS]
+    limits = (ticks[0] - 0.2, ticks[-1] + 0.2)
     axes.set(xticks=ticks, yticks=ticks, xticklabels=labels, yticklabels=labels, xlim=limits, ylim=limits)
     return _finished(axes, handles, [m["label"] for m in results])
 
 
 def score_histogram(metrics: Metrics) -> Any:
-    axes, histogram, kinds = (
-        _axes(f"Scores of {metrics['label']}", "Score", "Share of trials"),
-        metrics["histogram"],
-        ("target", "nontarget"),
-    )
-    shares = [np.array(histogram[kind]) / max(1, sum(histogram[kind])) for kind in kinds]
-    handles = [
-        axes.stairs(share, histogram["edges"], fill=True, alpha=0.55, color=f"C{i}") for i, share in enumerate(shares)
-    ]
+    axes = _axes(f"Scores of {metrics['label']}", "Score", "Share of trials")
+    histogram = metrics["histogram"]
+    kinds = ("target", "nontarget")
+    handles = []
+    for number, kind in enumerate(kinds):
+        shares = np.array(histogram[kind]) / max(1, sum(histogram[kind]))
+        handles.append(axes.stairs(shares, histogram["edges"], fill=True, alpha=0.55, color=f"C{number}"))
     return _finished(axes, handles, kinds)
 
 
 def rendered(figure: Any, kind: str) -> bytes:
     """As "svg" or "png"."""
     image = io.BytesIO()
-    figure.savefig(
-        image, format=kind, dpi=110, metadata={"Software": None} if kind == "png" else {"Creator": None, "Date": None}
-    )
+    no_stamps = {"Software": None} if kind == "png" else {"Creator": None, "Date": None}
+    figure.savefig(image, format=kind, dpi=110, metadata=no_stamps)
     return image.getvalue()

@@ -1,14 +1,28 @@
-"""Tables of results, for the terminal, CSV, Markdown and HTML."""
+"""Tables of results, for the terminal, CSV and Markdown."""
 
 import csv
-import html
 import io
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from speakerlib.errors import printable
+
 Metrics = Mapping[str, Any]
+
+_NO_VALUE = "-"
+# Spreadsheets skip spaces before a formula, and some accept the full-width forms of its first character.
+_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[-=+@\uff0d\uff1d\uff0b\uff20]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+
+
+def spreadsheet_text(cell: str) -> str:
+    """The cell for a CSV or TSV file. An apostrophe goes before whatever a spreadsheet would run as a formula."""
+    cell = cell.encode(errors="backslashreplace").decode()  # A file's name need not be UTF-8.
+    if _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell):
+        return "'" + cell
+    return cell
 
 
 @dataclass(frozen=True)
@@ -16,34 +30,26 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
-    def _padded(self) -> list[list[str]]:
-        lines = [self.header, *self.rows]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return [
-            [cell.rjust(widths[i]) if i else cell.ljust(widths[i]) for i, cell in enumerate(line)] for line in lines
-        ]
-
     def as_text(self) -> str:
-        return "\n".join("  ".join(line) for line in self._padded())
+        lines = [[printable(cell) for cell in line] for line in (self.header, *self.rows)]
+        return self._laid_out(lines, tablefmt="plain")
 
     def as_markdown(self) -> str:
-        lines = [self.header, ["---"] + ["---:"] * (len(self.header) - 1), *self.rows]
-        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        lines = [[printable(cell).replace("|", r"\|") for cell in line] for line in (self.header, *self.rows)]
+        return self._laid_out(lines, tablefmt="pipe", headers="firstrow")
 
     def as_csv(self) -> str:
-        """A quote keeps spreadsheets from running a cell as a formula."""
         text = io.StringIO()
-        for line in [self.header, *self.rows]:
-            cells = ["" if cell == "-" else cell for cell in line]
-            csv.writer(text).writerow("'" * bool(re.match(r"[=+@\t\r]|-(?![\d.]+$)", cell)) + cell for cell in cells)
+        writer = csv.writer(text)
+        for line in (self.header, *self.rows):
+            writer.writerow("" if cell == _NO_VALUE else spreadsheet_text(cell) for cell in line)
         return text.getvalue()
 
-    def as_html(self) -> str:
-        def row(cells: Sequence[str], tag: str) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
+    def _laid_out(self, lines: list[list[str]], **style: Any) -> str:
+        from tabulate import tabulate
 
-        rows = row(self.header, "th") + "".join(row(cells, "td") for cells in self.rows)
-        return f"<div class=scroll><table>\n{rows}</table></div>"
+        names_then_figures = ["right" if column else "left" for column in range(len(self.header))]
+        return tabulate(lines, colalign=names_then_figures if self.rows else None, disable_numparse=True, **style)
 
 
 _COLUMNS: dict[str, Callable[[Metrics], str]] = {
@@ -71,19 +77,21 @@ def results_table(results: Sequence[Metrics]) -> Table:
         try:
             return _COLUMNS[column](metrics)
         except KeyError:
-            return "-"
+            return _NO_VALUE
 
-    header = [column for column in _COLUMNS if any(cell(column, metrics) != "-" for metrics in results)]
+    header = [column for column in _COLUMNS if any(cell(column, metrics) != _NO_VALUE for metrics in results)]
     return Table(header, [[cell(column, metrics) for column in header] for metrics in results])
 
 
 def breakdown_table(results: Sequence[Metrics]) -> Table | None:
     """EER by sex and by test duration."""
-    parts = [{**metrics.get("by_sex", {}), **metrics.get("by_duration", {})} for metrics in results]
-    if not parts[0]:
+    breakdowns = [{**metrics.get("by_sex", {}), **metrics.get("by_duration", {})} for metrics in results]
+    subsets = breakdowns[0]
+    if not subsets:
         return None
     rows = [
-        [m["label"], *(f"{part[name]['eer_percent']:.2f}" for name in parts[0])]
-        for m, part in zip(results, parts, strict=True)
+        [metrics["label"], *(f"{breakdown[name]['eer_percent']:.2f}" for name in subsets)]
+        for metrics, breakdown in zip(results, breakdowns, strict=True)
     ]
-    return Table(["system", *parts[0]], [*rows, ["(trials)", *(str(part["trials"]) for part in parts[0].values())]])
+    rows.append(["(trials)", *(str(subset["trials"]) for subset in subsets.values())])
+    return Table(["system", *subsets], rows)

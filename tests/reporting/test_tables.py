@@ -1,0 +1,47 @@
+import csv
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from speakerlib.reporting.plots import line_plot
+from speakerlib.reporting.report import Section, write_comparison, write_report
+from speakerlib.reporting.tables import Table, spreadsheet_text
+
+
+@pytest.mark.parametrize("cell", ["=1+1", "+1", "-1+1", "@A1", " =1", "\t1", "\r=1", "\n=1", "\uff1d1", "-1\n=1", "-e"])
+def test_a_formula_stays_text(cell):
+    assert spreadsheet_text(cell) == "'" + cell
+    assert list(csv.reader(io.StringIO(Table([cell], [[cell]]).as_csv(), newline=""))) == [["'" + cell]] * 2
+
+
+@pytest.mark.parametrize("cell", ["Ana María", "a=b", "-0.5", "-1e+09", "12", ""])
+def test_names_and_numbers_stay_as_they_are(cell):
+    assert spreadsheet_text(cell) == cell
+
+
+def test_tables_keep_their_figures_and_show_no_control_characters():
+    table = Table(["name", "EER"], [["\x1b[2J\n", "1.50"], ["007", "10.00"]])
+    assert table.as_text().splitlines() == ["name         EER", r"\x1b[2J\n   1.50", "007        10.00"]
+    assert Table(["name", "EER"], []).as_text() == "name  EER"
+    assert r"| a\|b" in Table(["name"], [["a|b"]]).as_markdown()
+
+
+def test_any_text_is_text_in_a_report(here):
+    text = '"><b>caf\udce9\x1b'
+    figure = line_plot(text, "x", "y", {text: ([1, 2], [1, 2])})
+    section = Section(text, Table([text], [[text]]), [figure], text, name="mine")
+    write_report(here / "report.html", text, [{"label": text}], [text], [section])
+    page = Path("report.html").read_text()
+    assert "<b>" not in page
+    assert page.count("&#34;&gt;&lt;b&gt;caf") == 9
+    write_comparison(here, [{"label": text}], [section])
+    assert {path.name for path in here.iterdir()} == {"report.html", "results.csv", "mine.csv", "mine.png"}
+
+
+def test_importing_the_reports_loads_no_heavy_library():
+    code = "import sys, speakerlib.reporting.report; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"tabulate", "jinja2", "matplotlib"} & set(loaded)
