@@ -1,6 +1,8 @@
 """LibriSpeech: enrol each speaker from one chapter, and test on the others."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,37 +13,52 @@ from speakerlib.local.corpus import Labelled, Request, audio_files, audio_format
 
 PATHS = {"corpus": "a LibriSpeech tree; without it, three parts are downloaded"}
 _ENROLMENT_SECONDS = 120
+_SPEAKERS = "SPEAKERS.TXT"
 
 
 def _root(request: Request) -> Path:
-    if "corpus" in request.paths:
-        root = request.folder("corpus", "librispeech")
-        return root / "LibriSpeech" if (root / "LibriSpeech").is_dir() else root
-    from speakerlib.local.download import download_part
-
-    options, downloads = request.options, Path(request.options["downloads"]).absolute()
-    for part, archive in options["archives"].items():
-        download_part(f"{options['mirror']}/{archive['path']}", archive["md5"], f"LibriSpeech/{part}", downloads)
-    return downloads / "LibriSpeech"
+    if "corpus" not in request.paths:
+        return Path(request.options["downloads"]).absolute() / "LibriSpeech"
+    root = request.folder("corpus", "librispeech")
+    return root / "LibriSpeech" if (root / "LibriSpeech").is_dir() else root
 
 
-def _parts(request: Request) -> tuple[Path, list[Path], list[Path]]:
+def _parts(request: Request) -> tuple[list[Path], list[Path]]:
+    """The background's folders, and those to evaluate."""
     root = _root(request)
-    background, evaluation = (
-        sorted(filter(Path.is_dir, root.glob("train-*"))),
-        [root / part for part in request.options["parts"]],
-    )
+    background = sorted(filter(Path.is_dir, root.glob("train-*")))
+    return background, [root / part for part in request.options["parts"]]
+
+
+def _require_tree(request: Request) -> None:
+    root = _root(request)
+    background, evaluation = _parts(request)
     require(background, f"{root} has no train-* folder to train the UBM on; is it a LibriSpeech tree?")
     for part in evaluation:
         require(part.is_dir(), f"{part} is missing; name the parts to evaluate with prepare.parts=[...]")
         require(part not in background, f"{part.name} is background data and cannot be in prepare.parts")
-    require((root / "SPEAKERS.TXT").is_file(), f"{root / 'SPEAKERS.TXT'} is missing; it gives the speakers' sex")
-    return root, background, evaluation
+    require((root / _SPEAKERS).is_file(), f"{root / _SPEAKERS} is missing; it gives the speakers' sex")
 
 
 def inputs(request: Request) -> Any:
-    root, background, evaluation = _parts(request)
-    return stamps([root / "SPEAKERS.TXT", *(path for part in background + evaluation for path in audio_files(part))])
+    """A part that is downloaded is described by its checksum, which is the same before and after the download."""
+    root = _root(request)
+    background, evaluation = _parts(request)
+    parts = background + evaluation
+    if "corpus" in request.paths:
+        _require_tree(request)
+        return stamps([root / _SPEAKERS, *(path for part in parts for path in audio_files(part))])
+    checksums = {name: archive["md5"] for name, archive in request.options["archives"].items()}
+    added_by_hand = [part for part in parts if part.name not in checksums and part.is_dir()]
+    return str(root), checksums, stamps(path for part in added_by_hand for path in audio_files(part))
+
+
+def _download(request: Request) -> None:
+    from speakerlib.local.download import download_part
+
+    for name, archive in request.options["archives"].items():
+        url = f"{request.options['mirror']}/{archive['path']}"
+        download_part(url, archive["md5"], f"LibriSpeech/{name}", _root(request).parent)
 
 
 def _chapters(part: Path) -> dict[str, dict[str, list[Clip]]]:
@@ -54,35 +71,54 @@ def _chapters(part: Path) -> dict[str, dict[str, list[Clip]]]:
     return chapters
 
 
+def _read_sexes(path: Path) -> dict[str, str]:
+    rows = (line.split("|") for _, line in read_lines(path) if not line.startswith(";"))
+    return {row[0].strip(): row[1].strip().lower() for row in rows if len(row) > 1}
+
+
+def _background(parts: list[Path]) -> list[Labelled]:
+    utterances = {}  # By id, since Mini LibriSpeech repeats utterances of train-clean-100.
+    for part in parts:
+        for speaker, chapters in _chapters(part).items():
+            for clip in chain(*chapters.values()):
+                utterances[clip.key] = (clip, speaker)
+    return list(utterances.values())
+
+
+def _enrolment(chapter: list[Clip]) -> Iterator[Clip]:
+    """The chapter's first utterances, until there is enough."""
+    seconds = 0.0
+    for clip in chapter:
+        if seconds >= _ENROLMENT_SECONDS:
+            return
+        yield clip
+        seconds += audio_format(clip)[1]
+
+
 def prepare(request: Request, out: Path) -> None:
-    root, background, evaluation = _parts(request)
-    rows = (line.split("|") for _, line in read_lines(root / "SPEAKERS.TXT") if not line.startswith(";"))
-    sexes = {row[0].strip(): row[1].strip().lower() for row in rows if len(row) > 1}
-    sets: dict[str, list[Labelled]] = {"enroll": [], "test": [], "strangers": []}
-    train = {
-        clip.key: (clip, speaker)  # Mini LibriSpeech repeats utterances of train-clean-100.
-        for part in background
-        for speaker, chapters in _chapters(part).items()
-        for clips in chapters.values()
-        for clip in clips
-    }
+    if "corpus" not in request.paths:
+        _download(request)
+    _require_tree(request)
+    root = _root(request)
+    background, evaluation = _parts(request)
+    sexes = _read_sexes(root / _SPEAKERS)
+    sets: dict[str, list[Labelled]] = {"train": _background(background), "enroll": [], "test": [], "strangers": []}
     folds = {}
     for part in evaluation:
         for speaker, chapters in _chapters(part).items():
-            require(speaker in sexes, f"the speaker {speaker} is not in {root / 'SPEAKERS.TXT'}")
-            folds[speaker], enrolled = part.name, len(chapters) > 1
-            longest, seconds = min(chapters, key=lambda chapter: (-len(chapters[chapter]), chapter)), 0.0
-            for clip in chapters.pop(longest) if enrolled else ():
-                if seconds < _ENROLMENT_SECONDS:
-                    sets["enroll"].append((clip, speaker))
-                    seconds += audio_format(clip)[1]
-            sets["test" if enrolled else "strangers"] += [
-                (clip, speaker) for clips in chapters.values() for clip in clips
-            ]
+            require(speaker in sexes, f"the speaker {speaker} is not in {root / _SPEAKERS}")
+            folds[speaker] = part.name
+            if len(chapters) == 1:
+                sets["strangers"] += [(clip, speaker) for clip in chain(*chapters.values())]
+                continue
+            longest = min(chapters, key=lambda chapter: (-len(chapters[chapter]), chapter))
+            sets["enroll"] += [(clip, speaker) for clip in _enrolment(chapters.pop(longest))]
+            sets["test"] += [(clip, speaker) for clip in chain(*chapters.values())]
     require(
-        train and sets["test"], f"{root} needs audio in train-*, and a speaker with two chapters in the other parts"
+        sets["train"] and sets["test"],
+        f"{root} needs audio in train-*, and a speaker with two chapters in the other parts",
     )
-    rate = audio_format(sets["test"][0][0])[0]
-    write_corpus(out, {"train": list(train.values()), **sets}, sexes, sample_rate=rate)
+    first_test, _ = sets["test"][0]
+    write_corpus(out, sets, sexes, sample_rate=audio_format(first_test)[0])
     if len(evaluation) > 1:
         write_table(out / "spk2fold", folds.items())

@@ -2,15 +2,20 @@ import hashlib
 import io
 import tarfile
 import threading
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
+import pytest
 import soundfile
 
 from helpers import PARTS, write
+from speakerlib.errors import InputError
 from speakerlib.kaldi.lists import read_pairs
+from speakerlib.local import librispeech
+from speakerlib.local.corpus import Request
+from speakerlib.local.download import download_part
 
 
 def test_the_protocol(cli):
@@ -31,12 +36,9 @@ def test_the_protocol(cli):
 
 
 class Mirror(BaseHTTPRequestHandler):
-    def __init__(self, files, *args):
-        self.files = files
-        super().__init__(*args)
-
     def do_GET(self):
-        body, length = self.files.get(self.path.rpartition("/")[2], (b"", None))
+        self.server.asked.append(self.path)
+        body, length = self.server.files.get(self.path.rpartition("/")[2], (b"", None))
         self.send_response(200 if body else 404)
         if length:
             self.send_header("Content-Length", length)
@@ -44,28 +46,76 @@ class Mirror(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-def test_only_whole_downloads_count(tree, cli, monkeypatch):
+@pytest.fixture
+def mirror(monkeypatch):
+    """A server on loopback. Its `files` map a name to a body and the length that is stated for it."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    files, settings = {}, []
-    for part in PARTS:
-        with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz", compresslevel=1) as archive:
-            archive.add(f"LibriSpeech/{part}")
-            archive.add("LibriSpeech/SPEAKERS.TXT")
-        files[f"{part}.tar.gz"] = packed.getvalue(), packed.tell()
-        settings.append(f"prepare.archives.{part}.md5='{hashlib.md5(packed.getvalue()).hexdigest()}'")
-    with HTTPServer(("127.0.0.1", 0), partial(Mirror, files)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        command = [
-            f"prepare recipe=librispeech out=out prepare.mirror=http://127.0.0.1:{server.server_port}",
-            *settings,
-        ]
-        body, length = whole = files["dev-other.tar.gz"]
-        for broken in ((body[:-9], length), (body[:-9], None), (body[:-1] + b"x", length), (b"", None)):
-            files["dev-other.tar.gz"] = broken
-            cli(*command, fails=["dev-other.tar.gz", "run again"])
-            assert not Path("downloads/LibriSpeech/dev-other").exists()
-        files["dev-other.tar.gz"] = whole
-        del files["dev-clean.tar.gz"]  # It is whole on disk by now.
-        cli(*command)
+    with HTTPServer(("127.0.0.1", 0), Mirror) as server:
+        server.files = {}
+        server.asked = []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
         server.shutdown()
+
+
+def publish(mirror, part, *extra_members):
+    """Serves a part of the tree, and returns its MD5."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
+        archive.add(f"LibriSpeech/{part}")
+        archive.add("LibriSpeech/SPEAKERS.TXT")
+        for member in extra_members:
+            archive.addfile(member)
+    mirror.files[f"{part}.tar.gz"] = packed.getvalue(), packed.tell()
+    return hashlib.md5(packed.getvalue()).hexdigest()
+
+
+def test_only_whole_downloads_count(tree, cli, mirror):
+    checksums = [f"prepare.archives.{part}.md5='{publish(mirror, part)}'" for part in PARTS]
+    command = [f"prepare recipe=librispeech out=out prepare.mirror={mirror.url}", *checksums]
+    body, length = whole = mirror.files["dev-other.tar.gz"]
+    for broken in ((body[:-9], length), (body[:-9], None), (body[:-1] + b"x", length), (b"", None)):
+        mirror.files["dev-other.tar.gz"] = broken
+        cli(*command, fails=["dev-other.tar.gz", "run again"])
+        assert not Path("downloads/LibriSpeech/dev-other").exists()
+    mirror.files["dev-other.tar.gz"] = whole
+    del mirror.files["dev-clean.tar.gz"]  # It is whole on disk by now.
+    cli(*command)
     assert len(read_pairs(Path("out/strangers/utt2spk"))) == 20
+
+
+def test_a_fingerprint_downloads_nothing_and_outlasts_the_download(tree, mirror, here):
+    archives = {part: {"path": f"{part}.tar.gz", "md5": publish(mirror, part)} for part in PARTS}
+    request = Request({}, {"parts": PARTS[:2], "downloads": "downloads", "mirror": mirror.url, "archives": archives})
+    before = librispeech.inputs(request)
+    assert not mirror.asked
+    assert not Path("downloads").exists()
+    librispeech.prepare(request, here / "out")
+    assert librispeech.inputs(request) == before
+    write("downloads/LibriSpeech/train-mine/7/1/7-1-0.flac", "")
+    assert librispeech.inputs(request) != before
+
+
+@pytest.fixture
+def small_part():
+    write("LibriSpeech/part/a.flac", "sound")
+    write("LibriSpeech/SPEAKERS.TXT", "")
+
+
+def test_runs_at_the_same_time_share_one_download(small_part, mirror, here):
+    arguments = f"{mirror.url}/part.tar.gz", publish(mirror, "part"), "LibriSpeech/part", here / "downloads"
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: download_part(*arguments), range(3)))
+    assert mirror.asked == ["/part.tar.gz"]
+    assert Path("downloads/LibriSpeech/part/a.flac").read_text() == "sound"
+
+
+@pytest.mark.parametrize(("name", "kind"), [("../../../outside", tarfile.REGTYPE), ("link", tarfile.SYMTYPE)])
+def test_an_archive_unpacks_plain_files_inside_its_folder_only(small_part, mirror, here, name, kind):
+    member = tarfile.TarInfo(name)
+    member.type = kind
+    with pytest.raises(InputError, match="not a plain file"):
+        download_part(f"{mirror.url}/part.tar.gz", publish(mirror, "part", member), "LibriSpeech/part", here / "to")
+    assert not Path("outside").exists()
+    assert not Path("to/LibriSpeech").exists()
