@@ -30,6 +30,7 @@ NATIVE_LANES = 16 if "+avx512f" in _CPU else 8 if "+avx" in _CPU else 4
 
 # Kernels allocate nothing, so numba's reference counting can go.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 _compiling = threading.Lock()
 
 
@@ -39,12 +40,16 @@ def inline(function: Callable[..., Any]) -> Any:
 
 
 @cache
-def _cache_folder() -> str:
-    """Named after all kernel sources, because numba notices changes to a kernel's own file only."""
-    here = Path(__file__).parent
-    sources = b"".join(path.read_bytes() for path in sorted(here.glob("*.py")))
-    digest = hashlib.sha256(sources + _CPU.encode()).hexdigest()[:16]
-    return str(Path(numba.config.CACHE_DIR or here / "__pycache__") / f"speakerlib-{digest}")
+def _sources_digest() -> bytes:
+    """Of all kernel sources and the processor, because numba notices changes to a kernel's own file only."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(sources + _CPU.encode()).digest()
+
+
+def _numba_type(annotation: Any, value: Any) -> Any:
+    if annotation in _SCALARS:
+        return _SCALARS[annotation]
+    return numba.types.Array(numba.from_dtype(value.dtype), value.ndim, "C", readonly=annotation is In)
 
 
 def _load_cached(dispatcher: Any, signature: tuple[Any, ...]) -> None:
@@ -78,23 +83,15 @@ class kernel:  # noqa: N801
 
     def _compile(self, args: tuple[Any, ...]) -> Any:
         source = self._function
-        scalars = {int: numba.int64, float: numba.float64, bool: numba.boolean}
-        signature = tuple(
-            scalars.get(parameter.annotation)
-            or numba.types.Array(numba.from_dtype(a.dtype), a.ndim, "C", readonly=parameter.annotation is In)
-            for parameter, a in zip(inspect.signature(source).parameters.values(), args, strict=True)
-        )
-        # One cache file per signature: processes that add different ones to a shared index corrupt it.
+        parameters = inspect.signature(source).parameters.values()
+        signature = tuple(_numba_type(p.annotation, value) for p, value in zip(parameters, args, strict=True))
+        # numba names its cache files after the function, in whichever folder it can write to. The name holds the
+        # signature too, because processes that add different signatures to one file corrupt it.
         function = FunctionType(source.__code__, source.__globals__, source.__name__)
-        function.__qualname__ += "_" + hashlib.sha256(repr(signature).encode()).hexdigest()[:8]
+        function.__qualname__ += "_" + hashlib.sha256(_sources_digest() + repr(signature).encode()).hexdigest()[:16]
         dispatcher = numba.njit(nogil=self.releases_gil, **_OPTIONS)(function)
-        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder()
-        try:
+        with suppress(RuntimeError):  # With nowhere to write, every process compiles.
             dispatcher.enable_caching()
-        except RuntimeError:
-            pass  # Nowhere to write: compile in every process.
-        finally:
-            numba.config.CACHE_DIR = users_folder
         _load_cached(dispatcher, signature)
         dispatcher.compile(signature)
         dispatcher.disable_compile()

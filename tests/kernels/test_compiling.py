@@ -1,4 +1,7 @@
+import os
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -7,7 +10,24 @@ from helpers import (
     SCORE,
     SPEAKERLIB,
     read_scores,
+    write,
 )
+from speakerlib.kernels import jit
+
+
+def test_a_read_only_install_notices_a_change_to_a_helpers_file(here):
+    write("kernels/jit.py", Path(jit.__file__).read_bytes())
+    write("kernels/__pycache__", "")  # As a file, it keeps even root from caching beside the code.
+    write(
+        "kernels/outer.py",
+        "from kernels.jit import kernel\nfrom kernels.simd import value\n@kernel\ndef outer(x: int): return value() + x",
+    )
+    environment = os.environ | {"HOME": str(here), "XDG_CACHE_HOME": str(here / "cache"), "NUMBA_CACHE_DIR": ""}
+    for value in (1, 2):
+        write("kernels/simd.py", f"from kernels.jit import inline\n@inline\ndef value(): return {value}")
+        command = [sys.executable, "-c", "from kernels.outer import outer; print(outer(0))"]
+        assert int(subprocess.check_output(command, env=environment)) == value
+        assert len(list(here.rglob("*.nbi"))) == value
 
 
 def test_four_cold_processes_on_a_generic_processor_agree(world, cli, here):
