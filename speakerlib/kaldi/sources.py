@@ -10,6 +10,7 @@ from typing import BinaryIO
 from speakerlib.errors import InputError
 
 MAX_COMMAND_OUTPUT = 1 << 32
+_KILLED_BY_SIGPIPE = 141
 
 
 def is_command(source: str) -> bool:
@@ -49,29 +50,65 @@ def files_behind(source: str) -> list[str]:
         words = shlex.split(command)
     except ValueError:
         words = command.split()
-    names = {os.path.expanduser(name) for word in words for name in (word, *re.split("[=:<;]", word))}
-    return sorted(
-        {path for name in names for path in (name, *(glob.glob(name) if "*" in name else ())) if os.path.isfile(path)}
-    )
+    paths = set()
+    for word in words:
+        for part in (word, *re.split("[=:<;]", word)):  # As in --input=a.wav, ark:a.ark and <a.wav
+            name = os.path.expanduser(part)
+            paths.add(name)
+            if "*" in name:
+                paths.update(glob.glob(name))
+    return sorted(filter(os.path.isfile, paths))
 
 
 def command_output(source: str, cwd: str) -> io.BytesIO:
+    """Runs "command |". Unlike in Kaldi, any stage of a pipeline that fails is an error, not only the last."""
     import subprocess
 
-    command, output = source[:-1], io.BytesIO()
-    with tempfile.TemporaryFile() as errors:
-        arguments = ["bash", "-o", "pipefail", "-c", command]
+    command = source[:-1]
+    output = io.BytesIO()
+    with tempfile.TemporaryFile() as errors, tempfile.TemporaryFile() as statuses:
         with subprocess.Popen(
-            arguments, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+            ["bash", "-c", _reporting_statuses(command, statuses.fileno())],
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            pass_fds=[statuses.fileno()],
         ) as child:
             assert child.stdout
             while output.write(child.stdout.read(1 << 20)):
                 if output.tell() > MAX_COMMAND_OUTPUT:
                     child.kill()
-                    raise InputError(f"the command '{command}|' wrote more than the limit of 4 GiB")
-        if child.returncode:
-            errors.seek(max(0, errors.tell() - 300))
-            said = " ".join(errors.read().decode(errors="replace").split())
-            raise InputError(f"the command '{command}|' failed with status {child.returncode}{said and ': '}{said}")
+                    raise InputError(f"the command '{source}' wrote more than the limit of 4 GiB")
+        said = _last_words(errors)
+        stages = [int(status) for status in _last_words(statuses).split()]
+    if status := _failure(child.returncode, stages, said):
+        reason = f": {said[-300:]}" if said else ""
+        raise InputError(f"the command '{source}' failed with status {status}{reason}")
     output.seek(0)
     return output
+
+
+def _reporting_statuses(command: str, descriptor: int) -> str:
+    """A script that runs the command, and then writes the status of each stage to the file descriptor."""
+    lines = [f"""trap 'echo "${{PIPESTATUS[@]}}" >&{descriptor}' EXIT"""]
+    # pipefail brings out failures inside brackets, but must not change which commands run.
+    if not re.search(r"&&|\|\||\bif\b", command):
+        lines.append("set -o pipefail")
+    return "\n".join([*lines, command])
+
+
+def _last_words(stream: BinaryIO) -> str:
+    stream.seek(max(0, stream.tell() - 4096))
+    return " ".join(stream.read().decode(errors="replace").split())
+
+
+def _failure(status: int, stages: list[int], said: str) -> int:
+    """The status of the stage that really failed, or 0. A stage whose reader had had enough did not fail."""
+    if status and status not in stages:  # The shell itself was ended.
+        return status
+    failures = [stage for stage in stages if stage not in (0, _KILLED_BY_SIGPIPE)]
+    # FFmpeg and Python catch SIGPIPE, say so, and end with a status of their own.
+    if failures and stages[-1] == 0 and "Broken pipe" in said:
+        failures.pop()
+    return failures[0] if failures else 0
