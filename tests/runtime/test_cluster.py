@@ -4,14 +4,16 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from helpers import SCORE, SMALL_DEMO, SPEAKERLIB, lists, read_features, read_scores, write
+from speakerlib.errors import InputError
 from speakerlib.kaldi.data_dir import read_clips
+from speakerlib.runtime.cluster import Cluster, DaskEngine
 
 DASK = str(Path(sys.executable).with_name("dask"))
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
@@ -74,6 +76,14 @@ def test_a_cluster_gives_the_local_results_also_when_a_worker_dies(demo, cli, cl
         k: v.tolist() for k, v in expected.items()
     }
 
+    with closing(DaskEngine(Cluster(settings[1].partition("=")[2], None, timeout=2), 1)) as engine:
+        assert list(engine.map(abs, [-1])) == [1]
+        for worker in workers:
+            worker.kill()
+            worker.wait()
+        with pytest.raises(InputError, match=r"every Dask worker is gone.*engine.timeout=2"):
+            list(engine.map(abs, [-1]))
+
 
 def test_a_cluster_of_our_own_listens_on_loopback_only(demo):
     lists(
@@ -93,17 +103,41 @@ def test_a_cluster_of_our_own_listens_on_loopback_only(demo):
     assert (child.wait(), hosts) == (0, {"127.0.0.1"})
 
 
-def test_a_job_queue_starts_the_workers(world, cli, here, monkeypatch):
+@pytest.fixture
+def slurm(here, monkeypatch):
+    """A stand-in that runs each job at once. A job's id is its process's."""
     write(
-        "bin/sbatch", '#!/bin/bash\ncp "$1" job.$$\nbash job.$$ >/dev/null 2>&1 &\necho "Submitted batch job $!"\n'
-    ).chmod(0o755)
+        "bin/sbatch", '#!/bin/bash\ncp "$1" job.$$\nbash job.$$ >/dev/null 2>&1 &\necho $! >>jobs\necho "Submitted batch job $!"\n'
+    ).chmod(0o755)  # fmt: skip
     write("bin/scancel", '#!/bin/bash\npkill -P "$1" || true\n').chmod(0o755)
     monkeypatch.setenv("PATH", f"{here / 'bin'}{os.pathsep}{os.environ['PATH']}")
+
+
+def submitted_jobs():
+    return [int(job) for job in Path("jobs").read_text().split()]
+
+
+def test_a_job_queue_starts_the_workers(world, cli, here, slurm):
     cli(SCORE, "out=local")
     queue = "engine=dask engine.queue=slurm engine.timeout=60 nj=1 +engine.options.cores=1 +engine.options.memory=2GB"
     cli(f"{SCORE} {queue}", fails="interface=")
-    cli(
-        f"{SCORE} {queue} +engine.options.interface=lo +engine.options.worker_extra_args=[--dashboard-address,127.0.0.1:0]"
-    )
+    cli(f"{SCORE} {queue} +engine.options.interface=lo +engine.options.worker_extra_args=[--lifetime,1h]")
     assert read_scores() == read_scores("local")
-    assert "#SBATCH" in next(here.glob("job.*")).read_text()
+    script = next(here.glob("job.*")).read_text()
+    assert "#SBATCH" in script
+    assert "--lifetime 1h" in script
+
+
+def test_a_queues_workers_listen_on_loopback_and_are_replaced_while_that_helps(slurm):
+    options = {"cores": 1, "memory": "2GB", "interface": "lo", "nanny": False}
+    with closing(DaskEngine(Cluster(None, "slurm", options, timeout=60), 1)) as engine:
+        assert list(engine.map(abs, [-1])) == [1]
+        assert listening_hosts(psutil.Process(submitted_jobs()[0])) == {"127.0.0.1"}
+
+        subprocess.run(["scancel", str(submitted_jobs()[0])], check=True)  # As the wall time would.
+        assert list(engine.map(time.sleep, [0.2, 0.2])) == [None, None]
+        assert len(submitted_jobs()) == 2
+
+        with pytest.raises(InputError, match="walltime"):
+            list(engine.map(os.system, ["sleep 0.6; kill -9 $PPID"]))  # Its parent is the worker.
+        assert len(submitted_jobs()) == 3
