@@ -33,14 +33,17 @@ def _folders(request: Request) -> dict[str, Path]:
 
 
 def inputs(request: Request) -> Any:
-    lists = [
-        folder / name for folder in _folders(request).values() for name in (*_COPIED, RECORD, "utt2spk", "spk2gender")
-    ]
-    require(request.paths["trials"].is_file(), f"trials={request.paths['trials']} is not a file")
-    scripts = [path for path in lists if path.name == "wav.scp" and path.is_file()]
-    audio = {file for path in scripts for _, source in read_table(path).values() for file in files_behind(source)}
-    contents = [digest(path.read_bytes()) if path.is_file() else None for path in (*lists, request.paths["trials"])]
-    return os.getcwd(), contents, stamps(sorted(audio))  # The audio decides the sample rate.
+    folders = _folders(request).values()
+    trials = request.paths["trials"]
+    require(trials.is_file(), f"trials={trials} is not a file")
+    lists = [folder / name for folder in folders for name in (*_COPIED, RECORD, "utt2spk", "spk2gender")]
+    contents = [digest(path.read_bytes()) if path.is_file() else None for path in (*lists, trials)]
+    audio = set()  # It decides the sample rate.
+    for folder in folders:
+        if (folder / "wav.scp").is_file():
+            for _, source in read_table(folder / "wav.scp").values():
+                audio.update(files_behind(source))
+    return os.getcwd(), contents, stamps(sorted(audio))
 
 
 def _copy(source: Path, target: Path) -> list[Clip]:
@@ -64,13 +67,16 @@ def _copy(source: Path, target: Path) -> list[Clip]:
 
 
 def prepare(request: Request, out: Path) -> None:
-    folders, trials, rates = _folders(request), read_trials(request.paths["trials"]), []
+    folders = _folders(request)
+    rates = []
     for name, folder in folders.items():
         clips = _copy(folder, out / name)
         if clips and not (folder / "feats.scp").exists():
             rates.append(lowest_sample_rate(clips))
-    model_utterances(listed_speakers(out / "enroll"), trials)
+    enrolled = listed_speakers(out / "enroll")
     tests = listed_speakers(out / "test")
+    trials = read_trials(request.paths["trials"], known={*enrolled, *enrolled.values(), *tests})
+    model_utterances(enrolled, trials)  # Refuses unknown models.
     unknown = [key for key in trials.utterances if key not in tests]
     require(
         not unknown, f"{len(unknown)} utterances in {trials.source} are not in {folders['test']}: {first_few(unknown)}"

@@ -1,26 +1,36 @@
 """Long lists with the same fields on every line, read and written by kernels."""
 
+import csv
+import io
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import numpy as np
 
 from speakerlib.errors import InputError, require
+from speakerlib.kaldi.layout import Columns, Kind, Layout, csv_reader, find_layout, trimmed
 from speakerlib.kaldi.lists import read_blocks
 from speakerlib.kernels import text as kernels
 from speakerlib.kernels.buffers import aligned, aligned_copy
 
 _LONGEST_NUMBER = 64
 _WRITE_BYTES = 1 << 21
+_SAMPLE_LINES = 32  # They decide the layout.
+_SAMPLE_LINE_LENGTH = 4096
+_FILLED_LINE = re.compile(r'^.*?[^\s,;"].*', re.MULTILINE)
+_SWAP_POINT_AND_COMMA = str.maketrans(".,", ",.")
+_SPACE = re.compile(r"\s")
 
 Parsed = TypeVar("Parsed")
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # The built-in map, or one that uses threads.
 Numbered = tuple[list[str], np.ndarray]  # Distinct words, and each row's place among them.
+Lines = tuple[int, str]  # A run of lines, after the number of the first.
 
 
 @dataclass(frozen=True)
@@ -29,8 +39,13 @@ class Block:
 
     path: Path
     first_line: int
+    columns: Columns
     text: np.ndarray
     spans: np.ndarray
+
+    def where(self, row: int) -> str:
+        lines_before = np.count_nonzero(self.text[: self.spans[row, 0, 0]] == ord("\n"))
+        return f"{self.path}:{self.first_line + lines_before}"
 
     def words(self, rows: np.ndarray, column: int) -> list[str]:
         text = self.text.data
@@ -39,25 +54,25 @@ class Block:
     def numbered(self, column: int) -> Numbered:
         """The words in the order in which they first come."""
         rows = len(self.spans)
-        slots, places, firsts = np.zeros(2 << rows.bit_length(), np.int32), *np.empty((2, rows), np.int32)
+        slots = np.zeros(2 << rows.bit_length(), np.int32)
+        places, firsts = np.empty((2, rows), np.int32)
         distinct = kernels.number_words(self.text, self.spans, column, slots, places, firsts)
         return self.words(firsts[:distinct], column), places
 
     def numbers(self, column: int) -> np.ndarray:
         starts, ends = self.spans[:, column].T
-        places = np.minimum(
-            starts[:, None] + np.arange(min((ends - starts).max(), _LONGEST_NUMBER), dtype=np.int32), ends[:, None]
-        )
-        words = self.text[places].view(f"S{places.shape[1]}")[:, 0]  # Padded with the space after each.
+        lengths = ends - starts
+        offsets = np.arange(min(lengths.max(), _LONGEST_NUMBER), dtype=np.int32)
+        places = np.minimum(starts[:, None] + offsets, ends[:, None])  # Pads each word with the space after it.
+        words = self.text[places].view(f"S{len(offsets)}")[:, 0]
         try:
             values = words.astype(np.float64)
         except ValueError:
             values = np.array([_number(word) for word in words])
-        for row in np.flatnonzero(~np.isfinite(values) | (ends - starts > _LONGEST_NUMBER))[:1]:
-            line = self.first_line + np.count_nonzero(self.text[: starts[row]] == ord("\n"))
-            raise InputError(
-                f"{self.path}:{line}: {self.words(row[None], column)[0][:40]!r} is not a finite number such as -1.25"
-            )
+        wrong = np.flatnonzero(~np.isfinite(values) | (lengths > _LONGEST_NUMBER))
+        if len(wrong):
+            (word,) = self.words(wrong[:1], column)
+            raise InputError(f"{self.where(wrong[0])}: {word[:40]!r} is not a finite number such as -1.25")
         return values
 
 
@@ -69,36 +84,101 @@ def _number(word: bytes) -> float:
 
 
 def read_columns(
-    path: Path, widths: tuple[int, ...], layout: str, parse: Callable[[Block], Parsed], mapped: Map = map
+    path: Path, kind: Kind, known: Container[str], parse: Callable[[Block], Parsed], mapped: Map = map
 ) -> Iterator[Parsed]:
-    """What `parse` makes of each block. Every line has as many fields as the first, which must be one of `widths`."""
+    """What `parse` makes of each block of rows. The file is read once, so it may be a pipe."""
+    sample, blocks = _peek(read_blocks(path))
+    splitter = _Splitter(path, kind, find_layout(sample, kind, known))
 
-    def blocks() -> Iterator[tuple[int, str, int]]:
-        width = 0
-        for first, lines in read_blocks(path):
-            if filled := re.search(r"\S.*", lines):
-                width = width or len(filled[0].split(None, max(widths)))
-                if width not in widths:
-                    raise wrong_line(first, lines, lines.count("\n", 0, filled.start()), widths)
-                yield first, lines, width
+    def parsed(lines: Lines) -> list[Parsed]:
+        block = splitter.split(*lines)
+        return [parse(block)] if len(block.spans) else []
 
-    def wrong_line(first: int, lines: str, row: int, allowed: tuple[int, ...]) -> InputError:
-        expected, found = " or ".join(map(str, allowed)), lines.split("\n")[row].strip()[:80]
-        return InputError(
-            f"{path}:{first + row}: expected {expected} fields between spaces ({layout}), found {found!r}"
-        )
+    return chain.from_iterable(mapped(parsed, blocks))
 
-    def split(block: tuple[int, str, int]) -> Parsed:
-        first, lines, width = block
-        encoded = (lines if lines.isascii() else re.sub(r"[^\S\n]", " ", lines)).encode()
+
+def _peek(blocks: Iterator[Lines]) -> tuple[dict[int, str], Iterator[Lines]]:
+    """The first lines that are not blank, by their numbers, and the blocks from the first such line on."""
+    sample: dict[int, str] = {}
+    taken = []
+    for number, text in blocks:
+        position = 0
+        line_number = number
+        for line in _FILLED_LINE.finditer(text):
+            line_number += text.count("\n", position, line.start())
+            position = line.start()
+            sample[line_number] = line[0][:_SAMPLE_LINE_LENGTH]
+            if len(sample) == _SAMPLE_LINES:
+                break
+        if sample:
+            taken.append((number, text))
+        if len(sample) == _SAMPLE_LINES:
+            break
+    return sample, chain(taken, blocks)
+
+
+@dataclass(frozen=True)
+class _Splitter:
+    """Finds the fields of a file's lines. A spreadsheet's rows are first rewritten as plain lines."""
+
+    path: Path
+    kind: Kind
+    layout: Layout
+
+    def split(self, first: int, lines: str) -> Block:
+        if (titles := self.layout.first_line - first) > 0:
+            lines = "".join(lines.split("\n", titles)[titles:])
+            first += titles
+        columns = self.layout.columns
+        width = self.layout.width
+        plain = lines
+        if self.layout.separator:
+            plain = self._as_plain_lines(first, lines, self.layout.separator)
+            width = len(columns.used)
+            columns = columns.renumbered(columns.used.index)
+        if not plain.isascii():
+            plain = re.sub(r"[^\S\n]", " ", plain)  # The kernel knows only ASCII's white space.
+        encoded = plain.encode()
         text = aligned(len(encoded) + 1, np.uint8)
-        text[:-1], text[-1] = np.frombuffer(encoded, np.uint8), ord("\n")
+        text[:-1] = np.frombuffer(encoded, np.uint8)
+        text[-1] = ord("\n")
         spans = np.empty((np.count_nonzero(text == ord("\n")), width, 2), np.int32)
-        if (rows := kernels.split_fields(text, width, spans)) <= 0:
-            raise wrong_line(first, lines, max(0, -1 - rows), (width,))
-        return parse(Block(path, first, text, spans[:rows]))
+        rows = kernels.split_fields(text, width, spans)
+        if rows < 0:
+            raise self._wrong_line(first, lines, -1 - rows)
+        return Block(self.path, first, columns, text, spans[:rows])
 
-    return mapped(split, blocks())
+    def _as_plain_lines(self, first: int, lines: str, separator: str) -> str:
+        """The used cells between spaces, each row on the line where it ended."""
+        used = self.layout.columns.used
+        needed = max(used) + 1
+        originals = io.StringIO(lines).readlines()
+        plain = [""] * len(originals)
+        reader = csv_reader(originals, separator)
+        try:
+            for row in filter(None, map(trimmed, reader)):
+                line = reader.line_num - 1
+                if not needed <= len(row) <= self.layout.width:
+                    raise self._wrong_line(first, lines, line)
+                cells = [row[column] for column in used]
+                if not all(cells):
+                    empty = used[cells.index("")] + 1
+                    raise InputError(f"{self.path}:{first + line}: column {empty} is empty; fill it or delete the row")
+                if self.layout.decimal_comma:
+                    cells[-1] = cells[-1].translate(_SWAP_POINT_AND_COMMA)
+                if _SPACE.search("".join(cells)):  # As in the ids that are made from people's names.
+                    cells = [_SPACE.sub(lambda space: quote(space[0]), cell) for cell in cells]
+                plain[line] = " ".join(cells)
+        except csv.Error as error:
+            raise InputError(f"{self.path}:{first + reader.line_num - 1}: the quoting is broken ({error})") from None
+        return "\n".join(plain)
+
+    def _wrong_line(self, first: int, lines: str, line: int) -> InputError:
+        found = lines.split("\n")[line].strip()[:80]
+        return InputError(
+            f"{self.path}:{first + line}: expected {self.layout.width} fields between {self.layout.separator_name} "
+            f"({self.kind.usual_line}), found {found!r}"
+        )
 
 
 class Column:
@@ -130,8 +210,10 @@ def score_lines(
 
     def lines(start: int) -> memoryview:
         part = slice(start, start + step)
-        pairs = left[part].astype(np.int64), right[part].astype(np.int64) + len(lefts)
-        text = aligned(len(pairs[0]) * longest, np.uint8)
-        return text.data[: kernels.format_scores(names, ends, *pairs, scores[part].astype(np.float64), text)]
+        left_names = left[part].astype(np.int64)
+        right_names = right[part].astype(np.int64) + len(lefts)
+        text = aligned(len(left_names) * longest, np.uint8)
+        length = kernels.format_scores(names, ends, left_names, right_names, scores[part].astype(np.float64), text)
+        return text.data[:length]
 
     return mapped(lines, range(0, len(scores), step))

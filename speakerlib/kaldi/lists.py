@@ -1,5 +1,6 @@
 """Text files of whitespace-separated fields."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NoReturn
@@ -8,6 +9,8 @@ from speakerlib.errors import InputError
 
 MAX_LINE = 1 << 24  # A spk2utt line of 300,000 utterances fits.
 _BLOCK = 1 << 21
+_ANY_FILE_NAME = "surrogateescape"  # The paths in an scp are the file system's bytes, which need not be UTF-8.
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 Report = Callable[[str], None]
 
@@ -17,17 +20,16 @@ def refuse(problem: str) -> NoReturn:
     raise InputError(problem)
 
 
-def read_blocks(path: Path) -> Iterator[tuple[int, str]]:
+def read_blocks(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]:
     """Runs of whole lines, with the number of the first."""
     number = 1
     try:
-        with path.open(encoding="utf-8-sig") as stream:
+        with path.open(encoding="utf-8-sig", errors=errors) as stream:
             while block := stream.read(_BLOCK):
                 rest = stream.readline(MAX_LINE)
                 if len(rest) == MAX_LINE:
-                    refuse(
-                        f"{path}:{number + block.count(chr(10))}: the line is over the limit of {MAX_LINE} characters"
-                    )
+                    number += block.count("\n")
+                    refuse(f"{path}:{number}: the line is over the limit of {MAX_LINE} characters")
                 # Lists joined with cat keep each part's byte-order mark.
                 block = (block + rest).replace("\ufeff", "")
                 if "\0" in block:
@@ -38,14 +40,12 @@ def read_blocks(path: Path) -> Iterator[tuple[int, str]]:
         refuse(f"{path} is not UTF-8 text; save it as UTF-8")
 
 
-def _numbered(first: int, block: str) -> Iterator[tuple[int, str]]:
-    return ((number, text) for number, line in enumerate(block.split("\n"), first) if (text := line.strip()))
-
-
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, stripped, with their numbers."""
-    for first, block in read_blocks(path):
-        yield from _numbered(first, block)
+    for first, block in read_blocks(path, _ANY_FILE_NAME if path.suffix == ".scp" else "strict"):
+        for number, line in enumerate(block.split("\n"), first):
+            if text := line.strip():
+                yield number, text
 
 
 def read_table(path: Path, report: Report = refuse) -> dict[str, tuple[int, str]]:
@@ -55,8 +55,14 @@ def read_table(path: Path, report: Report = refuse) -> dict[str, tuple[int, str]
         fields = line.split(None, 1)
         if len(fields) < 2:
             report(f"{path}:{number}: expected an id, a space and a value, found only {line[:80]!r}")
-        elif (first := table.setdefault(fields[0], (number, fields[1])))[1] != fields[1]:
-            report(f"{path}:{number}: {fields[0]} has another value on line {first[0]}; keep one")
+            continue
+        key, value = fields
+        if not key.isascii() and _STRAY_BYTE.search(key):
+            report(f"{path}:{number}: the id {key} is not UTF-8 text; save the file as UTF-8")
+            continue
+        first_number, first_value = table.setdefault(key, (number, value))
+        if first_value != value:
+            report(f"{path}:{number}: {key} has another value on line {first_number}; keep one")
     return table
 
 
@@ -69,12 +75,7 @@ def read_pairs(path: Path, report: Report = refuse) -> dict[str, str]:
     return {key: value for key, (_, value) in table.items()}
 
 
-def line_holding(path: Path, field: str) -> str:
-    """ "file:line" of the first line with this field, for a message."""
-    lines = read_lines(path) if path.is_file() else ()
-    return next((f"{path}:{number}" for number, line in lines if field in line.split()), str(path))
-
-
 def write_table(path: Path, rows: Iterable[tuple[str, str]]) -> None:
     """Sorted by key in Kaldi's byte order, which for UTF-8 is the order of code points."""
-    path.write_text("".join(f"{key} {value}\n" for key, value in sorted(rows)), encoding="utf-8")
+    text = "".join(f"{key} {value}\n" for key, value in sorted(rows))
+    path.write_text(text, encoding="utf-8", errors=_ANY_FILE_NAME)

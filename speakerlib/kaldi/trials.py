@@ -1,7 +1,8 @@
 """Trial lists and score files, held as arrays so that millions of lines are cheap."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
@@ -9,10 +10,27 @@ import numpy as np
 
 from speakerlib.errors import InputError, first_few, require
 from speakerlib.kaldi.columns import Block, Column, Map, Numbered, read_columns, score_lines
-from speakerlib.kaldi.lists import line_holding
+from speakerlib.kaldi.layout import Kind
+from speakerlib.kaldi.spelling import is_audio_path, respelled, with_side
 from speakerlib.runtime.files import atomic_file
 
-_LABELS = {"target": True, "tgt": True, "nontarget": False, "non-target": False, "imp": False, "1": True, "0": False}
+_TARGET = ("target", "tgt", "1", "1.0", "true", "yes", "genuine", "same")
+_NONTARGET = ("nontarget", "non-target", "non_target", "imp", "0", "0.0", "false", "no", "impostor", "different")
+_LABELS = dict.fromkeys(_TARGET, True) | dict.fromkeys(_NONTARGET, False)
+_NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+
+_TRIAL_LIST = Kind(
+    usual_line="model utterance target|nontarget",
+    value_name=re.compile("label|(is)?target(type)?|same|key|(ground)?truth|trialstatus"),
+    is_value=lambda word: word.lower() in _LABELS,
+    value_is_optional=True,
+)
+_SCORE_FILE = Kind(
+    usual_line="model utterance score",
+    value_name=re.compile("scores?|llr"),
+    is_value=lambda word: bool(_NUMBER.fullmatch(word)),
+    value_is_optional=False,
+)
 _WRITE_BLOCK = 1 << 16
 
 
@@ -26,6 +44,7 @@ class Trials:
     utterance_index: np.ndarray
     is_target: np.ndarray | None = None
     source: str = "the trials"
+    written: Mapping[str, str] = field(default_factory=dict)  # How the list wrote each id that was respelled.
 
     def __len__(self) -> int:
         return len(self.model_index)
@@ -39,81 +58,129 @@ class Trials:
         return self.is_target
 
 
-def voxceleb_id(path: str) -> str:
-    """Kaldi's id of the file speaker/video/00001.wav."""
-    *folders, name = path.replace("\\", "/").split("/")
-    return "-".join([*folders[-2:], name.rpartition(".")[0] or name])
+def read_trials(path: Path, mapped: Map = map, known: Container[str] = ()) -> Trials:
+    """Reads "model utterance [target|nontarget]", and the other layouts of docs/lists.md.
 
-
-def _numbered(block: Block) -> list[Numbered]:
-    return [block.numbered(column) for column in range(block.spans.shape[1])]
-
-
-def read_trials(path: Path, mapped: Map = map) -> Trials:
-    """Reads "model utterance [target|nontarget]", or VoxCeleb's "[1|0] a/b/1.wav c/d/2.wav"."""
-    columns = [Column() for _ in range(3)]
-    for block in read_columns(path, (2, 3), "model utterance target|nontarget", _numbered, mapped):
-        for column, numbered in zip(columns, block, strict=False):
-            column.extend(*numbered)
-    left, right, label = (column.finish() for column in columns)
-    require(left[0], f"{path} holds no trials")
-    voxceleb = _are_paths(right[0], label[0] or left[0])
-    if voxceleb and label[0]:
-        label, left, right = left, right, label
-    for word in label[0]:
-        if word.lower() not in _LABELS:
-            raise InputError(f"{line_holding(path, word)}: the label {word[:40]!r} is neither target nor nontarget")
-    is_target = np.array([_LABELS[word.lower()] for word in label[0]])[label[1]] if label[0] else None
-    trials = Trials(left[0], right[0], left[1], right[1], is_target, str(path))
-    return _with_voxceleb_ids(trials) if voxceleb else trials
-
-
-def _are_paths(*columns: list[str]) -> bool:
-    firsts = [words[0].lower().replace("\\", "/") if words else "" for words in columns]
-    return all("/" in word and word.endswith((".wav", ".m4a", ".flac")) for word in firsts)
-
-
-def _with_voxceleb_ids(trials: Trials) -> Trials:
-    (models, by_model), (utterances, by_utterance) = (
-        np.unique([voxceleb_id(path) for path in paths], return_inverse=True)
-        for paths in (trials.models, trials.utterances)
+    `known` holds the ids of the models and utterances that exist. An id among them is never respelled.
+    """
+    models, utterances, labels = _read_rows(path, _TRIAL_LIST, known, _labels, mapped)
+    require(models[0], f"{path} holds no trials")
+    tests_are_paths = is_audio_path(utterances[0][0])
+    require(
+        labels is not None
+        or not tests_are_paths
+        or any(key in known or key not in ("1", "2", "3") for key in models[0]),
+        f"{path} puts files in the sets 1, 2 and 3, as VoxCeleb's iden_split.txt does, and holds no trials; "
+        "give a list of pairs, such as veri_test2.txt",
     )
-    indices = by_model[trials.model_index], by_utterance[trials.utterance_index]
-    return Trials(models.tolist(), utterances.tolist(), *indices, trials.is_target, trials.source)
+    is_voxceleb = tests_are_paths and is_audio_path(models[0][0])
+    return _trials(path, models, utterances, labels, known, rename_paths=is_voxceleb)
 
 
-def read_scores(path: Path) -> tuple[Trials, np.ndarray]:
-    """Reads "model utterance score"."""
-    models, utterances, scores = Column(), Column(), [np.empty(0)]
-    for block in read_columns(path, (3,), "model utterance score", lambda block: block):
-        models.extend(*block.numbered(0))
-        utterances.extend(*block.numbered(1))
-        scores.append(block.numbers(2))
-    left, right = models.finish(), utterances.finish()
-    return Trials(left[0], right[0], left[1], right[1], source=str(path)), np.concatenate(scores)
+def read_scores(path: Path, known: Container[str] = ()) -> tuple[Trials, np.ndarray]:
+    """Reads "model utterance score", and the other layouts of docs/lists.md."""
+    models, utterances, scores = _read_rows(path, _SCORE_FILE, known, Block.numbers, map)
+    require(scores is not None or not models[0], f"{path} has no column named score")
+    trials = _trials(path, models, utterances, None, known, rename_paths=False)
+    return trials, np.empty(0) if scores is None else scores
+
+
+def _read_rows(
+    path: Path, kind: Kind, known: Container[str], read_values: Callable[[Block, int], np.ndarray], mapped: Map
+) -> tuple[Numbered, Numbered, np.ndarray | None]:
+    """The models and utterances as they are written, and the labels or scores if there are any."""
+
+    def parse(block: Block) -> tuple[Numbered, Numbered, np.ndarray | None]:
+        values = None if block.columns.value is None else read_values(block, block.columns.value)
+        return block.numbered(block.columns.model), _utterances(block), values
+
+    models = Column()
+    utterances = Column()
+    values = []
+    for block_models, block_utterances, block_values in read_columns(path, kind, known, parse, mapped):
+        models.extend(*block_models)
+        utterances.extend(*block_utterances)
+        if block_values is not None:
+            values.append(block_values)
+    return models.finish(), utterances.finish(), np.concatenate(values) if values else None
+
+
+def _utterances(block: Block) -> Numbered:
+    segments, segment_of_row = block.numbered(block.columns.utterance)
+    if block.columns.side is None:
+        return segments, segment_of_row
+    sides, side_of_row = block.numbered(block.columns.side)
+    pairs, pair_of_row = np.unique(segment_of_row.astype(np.int64) * len(sides) + side_of_row, return_inverse=True)
+    return [with_side(segments[pair // len(sides)], sides[pair % len(sides)]) for pair in pairs.tolist()], pair_of_row
+
+
+def _labels(block: Block, column: int) -> np.ndarray:
+    words, word_of_row = block.numbered(column)
+    for number, word in enumerate(words):
+        if word.lower() not in _LABELS:
+            where = block.where(int(np.argmax(word_of_row == number)))
+            raise InputError(f"{where}: the label {word[:40]!r} is neither target nor nontarget")
+    return np.array([_LABELS[word.lower()] for word in words]).take(word_of_row)
+
+
+def _trials(
+    path: Path,
+    models: Numbered,
+    utterances: Numbered,
+    labels: np.ndarray | None,
+    known: Container[str],
+    rename_paths: bool,
+) -> Trials:
+    written: dict[str, str] = {}
+
+    def renamed(words: list[str], index: np.ndarray) -> Numbered:
+        keys = respelled(words, known, str(path), rename_paths)
+        if keys == words:
+            return words, index
+        written.update(zip(keys, words, strict=True))
+        distinct, places = np.unique(keys, return_inverse=True)  # Two spellings may be one id.
+        return distinct.tolist(), places[index]
+
+    model_ids, model_index = renamed(*models)
+    utterance_ids, utterance_index = renamed(*utterances)
+    return Trials(model_ids, utterance_ids, model_index, utterance_index, labels, str(path), written)
+
+
+def _places_among(scored: list[str], tried: list[str], trials: Trials) -> np.ndarray:
+    """The place of each of a score file's ids among the trials' ids, or -1. Either file may be the one respelled."""
+    known = set(scored)
+    written = [key if key in known else trials.written.get(key, key) for key in tried]
+    return positions(scored, respelled(written, known, trials.source))
 
 
 def scores_of(trials: Trials, path: Path) -> np.ndarray:
     """The file's score for each trial, joined on the pair of ids."""
-    scored, scores = read_scores(path)
-    if _are_paths(scored.models, scored.utterances) and not _are_paths(trials.models):
-        scored = _with_voxceleb_ids(scored)
-    models, utterances = positions(scored.models, trials.models), positions(scored.utterances, trials.utterances)
-    # An id that no trial uses has position -1, which the + 1 keeps apart from every trial's key.
-    width = len(trials.utterances) + 1
-    keys = models[scored.model_index] * width + utterances[scored.utterance_index] + 1
-    order = np.argsort(keys)
-    keys, scores = np.append(keys[order], np.iinfo(np.int64).max), scores[order]
-    wanted = trials.model_index.astype(np.int64) * width + trials.utterance_index + 1
+    scored, scores = read_scores(path, known={*trials.models, *trials.utterances})
+    models = _places_among(scored.models, trials.models, trials)
+    utterances = _places_among(scored.utterances, trials.utterances, trials)
+
+    def pair_numbers(model: np.ndarray, utterance: np.ndarray) -> np.ndarray:
+        """The + 1 keeps an id that no trial uses, whose place is -1, apart from every trial."""
+        return model.astype(np.int64, copy=False) * (len(trials.utterances) + 1) + utterance + 1
+
+    given = pair_numbers(models[scored.model_index], utterances[scored.utterance_index])
+    order = np.argsort(given)
+    given = np.append(given[order], np.iinfo(np.int64).max)  # No search runs off the end.
+    scores = scores[order]
+
+    wanted = pair_numbers(trials.model_index, trials.utterance_index)
     in_order = np.argsort(wanted)  # Searching in order stays in cache.
     found = np.empty_like(wanted)
-    found[in_order] = np.searchsorted(keys, wanted[in_order])
-    if len(missing := np.flatnonzero(keys[found] != wanted)):
+    found[in_order] = np.searchsorted(given, wanted[in_order])
+
+    missing = np.flatnonzero(given[found] != wanted)
+    if len(missing):
         examples = first_few([trials.name(trial) for trial in missing[:6]])
         empty = "" if len(scores) else " is empty, so it"
         raise InputError(f"{path}{empty} has no score for {len(missing)} of the trials in {trials.source}: {examples}")
-    clashes = np.flatnonzero((keys[:-2] == keys[1:-1]) & (scores[:-1] != scores[1:]))
-    if len(clashes := clashes[np.isin(keys[clashes], wanted)]):
+    clashes = np.flatnonzero((given[:-2] == given[1:-1]) & (scores[:-1] != scores[1:]))
+    clashes = clashes[np.isin(given[clashes], wanted)]
+    if len(clashes):
         raise InputError(f"{path} gives '{scored.name(order[clashes[0]])}' two different scores; keep one")
     return scores[found]
 
@@ -125,17 +192,27 @@ def positions(names: Sequence[str], among: Sequence[str]) -> np.ndarray:
 
 
 def write_scores(path: Path, trials: Trials, scores: np.ndarray, mapped: Map = map) -> None:
-    pairs = trials.models, trials.utterances, trials.model_index, trials.utterance_index
     with atomic_file(path) as stream:
-        stream.writelines(score_lines(*pairs, scores, mapped))
+        stream.writelines(
+            score_lines(trials.models, trials.utterances, trials.model_index, trials.utterance_index, scores, mapped)
+        )
 
 
 def write_trials(path: Path, trials: Trials) -> None:
-    models, utterances = np.array([f"{model} " for model in trials.models], object), np.array(trials.utterances, object)
-    endings = np.array([" nontarget\n", " target\n", "\n"], object)
-    kinds = np.full(len(trials), 2, np.int8) if trials.is_target is None else trials.is_target.astype(np.int8)
+    models = np.array([f"{model} " for model in trials.models], object)
+    utterances = np.array(trials.utterances, object)
+    if trials.is_target is None:
+        endings = np.array(["\n"], object)
+        ending_index = np.zeros(len(trials), np.int8)
+    else:
+        endings = np.array([" nontarget\n", " target\n"], object)
+        ending_index = trials.is_target.astype(np.int8)
     with atomic_file(path) as stream:
         for start in range(0, len(trials), _WRITE_BLOCK):
             part = slice(start, start + _WRITE_BLOCK)
-            fields = models[trials.model_index[part]], utterances[trials.utterance_index[part]], endings[kinds[part]]
+            fields = [
+                models[trials.model_index[part]],
+                utterances[trials.utterance_index[part]],
+                endings[ending_index[part]],
+            ]
             stream.write("".join(np.column_stack(fields).ravel().tolist()).encode())

@@ -21,6 +21,7 @@ from speakerlib.kaldi import lists
 from speakerlib.kaldi.data_dir import read_clips
 from speakerlib.kaldi.matrix import read_object
 from speakerlib.kaldi.script import read_archive, read_script
+from speakerlib.kaldi.spelling import EVERY_ID
 from speakerlib.kaldi.trials import Trials, read_scores, read_trials, scores_of, write_scores, write_trials
 from speakerlib.runtime.engine import Engine
 
@@ -198,7 +199,7 @@ def test_trials_and_scores_round_trip(rows):
     trials = Trials(models, utterances, np.arange(len(rows)), np.arange(len(rows)), np.array(labels))
     write_trials(Path("trials"), trials)
     write_scores(Path("scores"), trials, np.array(scores))
-    (scored, values), again = read_scores(Path("scores")), read_trials(Path("trials"))
+    (scored, values), again = read_scores(Path("scores"), EVERY_ID), read_trials(Path("trials"), known=EVERY_ID)
     for copy in (scored, again):
         assert [copy.name(i) for i in range(len(copy))] == [trials.name(i) for i in range(len(trials))]
     assert again.is_target.tolist() == labels

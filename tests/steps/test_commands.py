@@ -46,7 +46,7 @@ def spoil(world, frames):
         (lambda w: write("trials", "s00 nobody\n"), ["1 utterances", "nobody"]),
         (lambda w: write("trials", ""), ["trials holds no trials"]),
         (lambda w: write("trials", "s00 s00-t0 target\n\ns01 s00-t0 maybe\n"), ["trials:3", "maybe"]),
-        (lambda w: write("trials", "s00,s00-t0,target\n"), ["trials:1", "expected 2 or 3 fields"]),
+        (lambda w: write("trials", "s00:s00-t0:target\n"), ["trials:1", "expected 3 fields"]),
         (lambda w: write("trials", "s00 s00-t0".encode("utf-16")), ["trials", "UTF-8"]),
         (lambda w: os.remove("trials"), ["trials: No such file"]),
         (lambda w: write("test/feats.scp", ""), ["feats.scp is empty"]),

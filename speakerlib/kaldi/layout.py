@@ -1,0 +1,253 @@
+"""Works out, from its first lines, how a trial list or a score file is laid out.
+
+Each row pairs a model with an utterance, and most add a value: a label or a score. Every usual separator and order
+of columns is tried, and the one that explains the most lines wins. Among equals, Kaldi's own layout wins.
+"""
+
+import csv
+import re
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from string import digits
+from typing import Any, NamedTuple
+
+_SIDES = ("a", "b")  # Of a telephone call.
+_MOST_TITLE_LINES = 12
+_SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", " ": "spaces"}
+_ID_ENDING = "(id|name|file|path|wav|audio|utt|utterance|segment|model|speaker){0,2}"
+_MODEL_NAME = re.compile(
+    rf"(model|speaker|spk|enroll?(ment)?|claim(ed)?|ref(erence)?){_ID_ENDING}|(utt|file|path|wav)1"
+)
+_UTTERANCE_NAME = re.compile(rf"(test|probe|utterance|utt|segment|seg){_ID_ENDING}|(utt|file|path|wav)2")
+_SIDE_NAME = re.compile("side|channel")
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What tells a trial list from a score file."""
+
+    usual_line: str
+    value_name: re.Pattern[str]  # In a header.
+    is_value: Callable[[str], bool]
+    value_is_optional: bool
+
+
+class Columns(NamedTuple):
+    model: int
+    utterance: int
+    side: int | None = None
+    value: int | None = None
+
+    @property
+    def used(self) -> list[int]:
+        return [column for column in self if column is not None]
+
+    def renumbered(self, number: Callable[[int], int]) -> "Columns":
+        side, value = (None if column is None else number(column) for column in (self.side, self.value))
+        return Columns(number(self.model), number(self.utterance), side, value)
+
+
+_WITH_VALUE = (
+    Columns(0, 1, value=2),
+    Columns(0, 1, side=2, value=3),
+    Columns(1, 2, value=0),
+)  # Kaldi, NIST and VoxCeleb.
+_WITHOUT_VALUE = (Columns(0, 1), Columns(0, 1, side=2))
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str | None  # None is any white space, with no quoting.
+    columns: Columns
+    width: int  # With the columns that are ignored.
+    first_line: int  # Below any title and header.
+    decimal_comma: bool
+
+    @property
+    def separator_name(self) -> str:
+        return _SEPARATORS[self.separator or " "]
+
+
+def csv_reader(lines: Sequence[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def trimmed(cells: Row) -> Row:
+    """Without spaces around the cells, and without empty cells at the end."""
+    row = [cell.strip() for cell in cells]
+    while row and not row[-1]:
+        row.pop()
+    return row
+
+
+def _cells(line: str, separator: str | None) -> Row:
+    if separator is None:
+        return line.split()
+    try:
+        return trimmed(next(csv_reader([line], separator)))
+    except csv.Error:
+        return [line]
+
+
+def _ids(rows: dict[int, Row], columns: Columns) -> list[str]:
+    return [row[column] for row in rows.values() for column in (columns.model, columns.utterance)]
+
+
+def _shape(word: str) -> tuple[bool, bool, bool]:
+    return any(map(str.isdigit, word)), any(map(str.isalpha, word)), "/" in word
+
+
+class _Reading:
+    """The first lines, as they read with one separator."""
+
+    def __init__(self, lines: dict[int, str], separator: str | None, kind: Kind, known: Container[str]) -> None:
+        self.lines = lines
+        self.separator = separator
+        self.kind = kind
+        self.known = known
+        self.rows = {number: row for number, line in lines.items() if (row := _cells(line, separator))}
+        self.header = self._find_header()
+        self.columns = self._named_columns(self.header) if self.header else self._likeliest_columns()
+        self.fitting = self._fitting(self.columns)
+
+    def _find_header(self) -> int | None:
+        """The line that names the columns of both ids."""
+        for number, row in islice(self.rows.items(), _MOST_TITLE_LINES):
+            model = _column_named(_MODEL_NAME, row)
+            utterance = None if model is None else _column_named(_UTTERANCE_NAME, row)
+            if model is not None and utterance is not None and not self._are_ids(row, row[model], row[utterance]):
+                return number
+        return None
+
+    def _are_ids(self, row: Row, model: str, utterance: str) -> bool:
+        """Whether a row that reads like a header is data after all, as "utt1 utt2 target" may be."""
+        if model in self.known and utterance in self.known:
+            return True
+        rest = [cell for cell in row if cell not in (model, utterance)]
+        if any(self.kind.is_value(cell) and not self.kind.value_name.fullmatch(cell.lower()) for cell in rest):
+            return True
+        cells = {cell for other in self.rows.values() if other != row for cell in other}
+        if all(map(self.kind.is_value, rest)):
+            return model.rstrip(digits) in {cell.rstrip(digits) for cell in cells}
+        return model in cells
+
+    def _named_columns(self, header: int) -> Columns:
+        names = self.rows[header]
+        model, utterance, side, value = (
+            _column_named(pattern, names)
+            for pattern in (_MODEL_NAME, _UTTERANCE_NAME, _SIDE_NAME, self.kind.value_name)
+        )
+        assert model is not None and utterance is not None
+        columns = Columns(model, utterance, side, value)
+        if value is not None:
+            return columns
+        # Under a name that we do not know, the values are in the only column that holds any.
+        options = [
+            columns._replace(value=column) for column, name in enumerate(names) if name and column not in columns
+        ]
+        options = [option for option in options if 2 * len(self._fitting(option)) > len(self._fitting(columns))]
+        return options[0] if len(options) == 1 else columns
+
+    def _likeliest_columns(self) -> Columns:
+        last_row = next(reversed(self.rows.values()), [])
+        margin = next((column for column, cell in enumerate(last_row) if cell), 0)  # A sheet's empty first columns.
+        merits = {}
+        for usual in _WITH_VALUE + (_WITHOUT_VALUE if self.kind.value_is_optional else ()):
+            columns = usual.renumbered(lambda column: column + margin)
+            ids = _ids(self._fitting(columns), columns)
+            known = sum(key in self.known for key in ids)
+            if len(ids) == 2 * len(self.rows) and (known == len(ids) or not self.known):
+                return columns  # None can do better.
+            merits[columns] = len(ids), known
+        return max(merits, key=merits.__getitem__)
+
+    def _fits(self, row: Row, columns: Columns) -> bool:
+        last = max(columns.used)
+        if len(row) <= last or not (row[columns.model] and row[columns.utterance]):
+            return False
+        if columns.value is not None and not self.kind.is_value(row[columns.value]):
+            return False
+        if self.header:
+            return True
+        if columns.side is not None and row[columns.side].lower() not in _SIDES:
+            return False
+        if len(row) == last + 1:
+            return True
+        # More columns may follow a value, but a second score would leave in doubt which is meant.
+        return columns.value == last and (self.kind.value_is_optional or not self.kind.is_value(row[last + 1]))
+
+    def _fitting(self, columns: Columns) -> dict[int, Row]:
+        below = self.header or 0
+        return {number: row for number, row in self.rows.items() if number > below and self._fits(row, columns)}
+
+    def merit(self) -> tuple[int, ...]:
+        """The first difference decides between two readings."""
+        ids = _ids(self.fitting, self.columns)
+        return (
+            sum(key in self.known or key == key.strip('",;') for key in ids),
+            self.columns.value is not None and bool(ids),
+            self.header is not None,
+            sum(key in self.known for key in ids),
+            sum(len(key.split()) == 1 for key in ids),
+            sum(len(row) > 1 for row in self.rows.values()),
+            # Between tabs, the columns that we ignore may be empty or hold spaces.
+            self.separator == "\t" and self._width() > len(self.columns.used),
+        )
+
+    def _width(self) -> int:
+        widths = [len(row) for row in self.fitting.values()] or [max(self.columns.used) + 1]
+        if self.separator is None:
+            return widths[0]
+        return max(len(self.rows[self.header]) if self.header else 0, *widths)
+
+    def _is_like_the_data(self, row: Row) -> bool:
+        """Tells a mistyped row, which must be reported, from a title."""
+        columns = [column for column in (self.columns.model, self.columns.utterance) if column < len(row)]
+        alike = 0
+        for column in columns:
+            ids = {other[column] for other in self.fitting.values()}
+            if row[column] in ids or row[column] in self.known:
+                return True
+            alike += _shape(row[column]) in map(_shape, ids)
+        return alike == 2
+
+    def _first_line(self) -> int:
+        for number, row in self.rows.items():
+            if number == self.header:
+                return number + 1
+            if self.header:
+                is_data = self._fits(row, self.columns) and self._is_like_the_data(row)
+            elif self.fitting and number not in self.fitting:
+                words = re.findall(r'[^\s,;"]+', self.lines[number])  # In case its separator is the mistake.
+                is_data = self._is_like_the_data(row) or self._is_like_the_data(words)
+            else:
+                is_data = True
+            if is_data:
+                return number
+        return 1
+
+    def layout(self) -> Layout:
+        value = self.columns.value
+        values = "" if value is None else "".join(row[value] for row in self.fitting.values())
+        decimal_comma = self.separator is not None and "," in values and "." not in values
+        return Layout(self.separator, self.columns, self._width(), self._first_line(), decimal_comma)
+
+
+def _column_named(name: re.Pattern[str], header: Row) -> int | None:
+    for column, cell in enumerate(header):
+        if name.fullmatch(re.sub(r'[\s_.#"-]', "", cell.lower())):
+            return column
+    return None
+
+
+def find_layout(lines: dict[int, str], kind: Kind, known: Container[str]) -> Layout:
+    """`lines` are the first that are not blank, by their numbers."""
+    text = "".join(lines.values())
+    separators: list[str | None] = [None, *(separator for separator in "\t,;" if separator in text)]
+    if '"' in text:
+        separators.append(" ")
+    readings = [_Reading(lines, separator, kind, known) for separator in separators]
+    return max(readings, key=_Reading.merit).layout()
