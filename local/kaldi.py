@@ -27,7 +27,8 @@ _COPIED = ("wav.scp", "segments", "feats.scp", "vad.scp", "utt2dur", NO_SPEECH)
 
 def _folders(request: Request) -> dict[str, Path]:
     """A given UBM needs no training data."""
-    names = ("enroll", "test") if request.has_ubm and "train_data" not in request.paths else ("train", "enroll", "test")
+    needs_training = "train_data" in request.paths or not request.has_ubm
+    names = ("train", "enroll", "test") if needs_training else ("enroll", "test")
     require("trials" in request.paths, "the kaldi recipe needs trials=FILE")
     return {name: request.folder(f"{name}_data", "kaldi") for name in names}
 
@@ -55,7 +56,9 @@ def _copy(source: Path, target: Path) -> list[Clip]:
     clips = read_clips(source) if (source / "wav.scp").is_file() else {}
     scripts = {name: read_script(source / name) for name in ("feats.scp", "vad.scp") if (source / name).is_file()}
     keys = {*clips, *scripts.get("feats.scp", ())}
-    require(keys and scripts.get("feats.scp", keys), f"{source / ('feats.scp' if scripts else 'wav.scp')} is empty")
+    if "feats.scp" in scripts:
+        require(scripts["feats.scp"], f"{source / 'feats.scp'} is empty")
+    require(keys, f"{source / 'wav.scp'} is empty")
     target.mkdir()
     write_speakers(target, read_speakers(source, keys), read_optional(source, "spk2gender"))
     for name in _COPIED:

@@ -64,7 +64,10 @@ def _download(request: Request) -> None:
 def _chapters(part: Path) -> dict[str, dict[str, list[Clip]]]:
     """Speaker -> chapter -> utterances. One that is there in two formats counts once."""
     chapters: dict[str, dict[str, list[Clip]]] = defaultdict(lambda: defaultdict(list))
-    for stem, path in sorted({path.stem: path for path in reversed(audio_files(part))}.items()):
+    files: dict[str, Path] = {}
+    for path in audio_files(part):
+        files.setdefault(path.stem, path)
+    for stem, path in sorted(files.items()):
         require(stem.count("-") == 2 and len(stem.split()) == 1, f"{path} is not named speaker-chapter-number")
         speaker, chapter, _ = stem.split("-")
         chapters[speaker][chapter].append(Clip(stem, str(path)))

@@ -1,1 +1,1 @@
-"""Error rates, calibration and reports."""
+"""Error rates and calibration."""

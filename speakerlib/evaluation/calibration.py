@@ -9,6 +9,7 @@ from speakerlib.evaluation.ranking import REJECTED
 
 MIN_TRIALS = 2  # Of each kind.
 _NEWTON_STEPS = 100
+_SMALLEST_STEP = 1e-7
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,20 @@ def fit_calibration(scores: np.ndarray, is_target: np.ndarray) -> Calibration:
         can_calibrate(scores, is_target), f"calibration needs {MIN_TRIALS} scored target and nontarget trials at least"
     )
     scored = (scores > REJECTED).all(axis=0)
-    scores, is_target = scores[:, scored], is_target[scored]
-    mean, deviation = scores.mean(axis=1), np.maximum(scores.std(axis=1), 1e-12)
+    scores = scores[:, scored]
+    is_target = is_target[scored]
+    mean = scores.mean(axis=1)
+    deviation = np.maximum(scores.std(axis=1), 1e-12)
     inputs = np.vstack([(scores - mean[:, None]) / deviation[:, None], np.ones(len(is_target))])
-    alike = np.where(is_target, np.count_nonzero(is_target), np.count_nonzero(~is_target))
-    weights, labels = 0.5 / alike, np.where(is_target, alike + 1, 1) / (alike + 2)
+    class_size = np.where(is_target, np.count_nonzero(is_target), np.count_nonzero(~is_target))
+    soft_labels = np.where(is_target, class_size + 1, 1) / (class_size + 2)
+    parameters = _logistic_regression(inputs, soft_labels, weights=0.5 / class_size)
+    slopes = parameters[:-1] / deviation
+    return Calibration(tuple(slopes.tolist()), float(parameters[-1] - slopes @ mean))
+
+
+def _logistic_regression(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Newton's method on (parameters, trials). A step that would raise the loss is halved."""
 
     def loss(parameters: np.ndarray) -> float:
         ratios = parameters @ inputs
@@ -55,14 +65,14 @@ def fit_calibration(scores: np.ndarray, is_target: np.ndarray) -> Calibration:
     for _ in range(_NEWTON_STEPS):
         posteriors = 0.5 + 0.5 * np.tanh(parameters @ inputs / 2)
         hessian = (inputs * (weights * posteriors * (1 - posteriors))) @ inputs.T + 1e-9 * np.eye(len(inputs))
-        step, before = np.linalg.solve(hessian, inputs @ (weights * (labels - posteriors))), loss(parameters)
-        while abs(step).max() > 1e-7 and loss(parameters + step) > before:
+        step = np.linalg.solve(hessian, inputs @ (weights * (labels - posteriors)))
+        before = loss(parameters)
+        while abs(step).max() > _SMALLEST_STEP and loss(parameters + step) > before:
             step /= 2
         parameters += step
-        if abs(step).max() <= 1e-7:
+        if abs(step).max() <= _SMALLEST_STEP:
             break
-    slopes = parameters[:-1] / deviation
-    return Calibration(tuple(slopes.tolist()), float(parameters[-1] - slopes @ mean))
+    return parameters
 
 
 def cross_calibrate(
@@ -74,7 +84,7 @@ def cross_calibrate(
         apart = (model_fold != fold) & (test_fold != fold)
         if not can_calibrate(scores[:, apart], is_target[apart]):
             return None
-        ratios[model_fold == fold] = fit_calibration(scores[:, apart], is_target[apart]).apply(
-            scores[:, model_fold == fold]
-        )
+        calibration = fit_calibration(scores[:, apart], is_target[apart])
+        inside = model_fold == fold
+        ratios[inside] = calibration.apply(scores[:, inside])
     return ratios

@@ -1,5 +1,6 @@
 """Verification metrics. Equal scores always fall on the same side of a threshold."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +31,8 @@ class Costs:
 
     def normalised(self, p_miss: Any, p_fa: Any) -> Any:
         """The detection cost, where the better of accepting all and rejecting all costs 1."""
-        miss, false_alarm = self.c_miss * self.p_target, self.c_fa * (1 - self.p_target)
+        miss = self.c_miss * self.p_target
+        false_alarm = self.c_fa * (1 - self.p_target)
         return (miss * p_miss + false_alarm * p_fa) / min(miss, false_alarm)
 
 
@@ -50,7 +52,8 @@ class Tradeoff:
 
     def rates(self) -> tuple[np.ndarray, np.ndarray]:
         """Miss and false-alarm rates, from accepting all to rejecting all."""
-        misses, rejections = np.append(0, np.cumsum(self.targets)), np.append(0, np.cumsum(self.nontargets))
+        misses = np.append(0, np.cumsum(self.targets))
+        rejections = np.append(0, np.cumsum(self.nontargets))
         return misses / misses[-1], 1 - rejections / rejections[-1]
 
     def eer(self) -> float:
@@ -81,9 +84,9 @@ class Tradeoff:
 
 def cllr(ratios: np.ndarray, is_target: np.ndarray) -> float:
     """The cost, in bits, of taking the scores for natural log-likelihood ratios."""
-    return float(
-        (np.logaddexp(0, -ratios[is_target]).mean() + np.logaddexp(0, ratios[~is_target]).mean()) / (2 * np.log(2))
-    )
+    target_cost = np.logaddexp(0, -ratios[is_target]).mean()
+    nontarget_cost = np.logaddexp(0, ratios[~is_target]).mean()
+    return float((target_cost + nontarget_cost) / (2 * np.log(2)))
 
 
 def actual_dcf(ratios: np.ndarray, is_target: np.ndarray, costs: Costs) -> float:
@@ -99,27 +102,33 @@ def eer_interval(
     A trial counts as often as its speakers were drawn. A long list is thinned first, which widens the
     interval very little, since its width comes from the speakers.
     """
-    random, kept = np.random.default_rng(0), []
-    for members in (np.flatnonzero(is_target), np.flatnonzero(~is_target)):
-        members = members[np.argsort(scores[members], kind="stable")]
-        kept.append(members[:: -(-2 * len(members) // _BOOTSTRAP_TRIALS)])
-    edges = np.unique(
-        [np.quantile(scores[members], np.linspace(0, 1, _BOOTSTRAP_LEVELS), method="nearest") for members in kept]
-    )
-    classes = [
-        (
-            np.searchsorted(edges, scores[m]),
-            model_speaker[m],
-            np.where(test_speaker[m] == model_speaker[m], -1, test_speaker[m]),
-        )
-        for m in kept
-    ]
-    speakers, rates = max(model_speaker.max(), test_speaker.max()) + 1, []
-    for _ in range(_BOOTSTRAP_ROUNDS if speakers > 1 else 0):
-        draws = np.append(np.bincount(random.integers(speakers, size=speakers), minlength=speakers), 1.0)
+    speakers = max(model_speaker.max(), test_speaker.max()) + 1
+    if speakers < 2:
+        return None
+    classes = [_thinned(np.flatnonzero(members), scores) for members in (is_target, ~is_target)]
+    quantiles = np.linspace(0, 1, _BOOTSTRAP_LEVELS)
+    edges = np.unique([np.quantile(scores[trials], quantiles, method="nearest") for trials in classes])
+
+    def describe(trials: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each trial's level of score, its model's speaker, and its other speaker or -1."""
+        model, test = model_speaker[trials], test_speaker[trials]
+        return np.searchsorted(edges, scores[trials]), model, np.where(test == model, -1, test)
+
+    described = [describe(trials) for trials in classes]
+    random = np.random.default_rng(0)
+    rates = []
+    for _ in range(_BOOTSTRAP_ROUNDS):
+        times_drawn = np.bincount(random.integers(speakers, size=speakers), minlength=speakers)
+        weights = np.append(times_drawn, 1.0)  # The last is for the speaker -1.
         targets, nontargets = (
-            np.bincount(level, draws[model] * draws[test], len(edges)) for level, model, test in classes
+            np.bincount(level, weights[model] * weights[other], len(edges)) for level, model, other in described
         )
         if targets.any() and nontargets.any():
             rates.append(Tradeoff(targets, nontargets).eer())
     return (float(np.quantile(rates, 0.025)), float(np.quantile(rates, 0.975))) if rates else None
+
+
+def _thinned(trials: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Evenly spaced in the order of their scores."""
+    by_score = trials[np.argsort(scores[trials], kind="stable")]
+    return by_score[:: math.ceil(2 * len(trials) / _BOOTSTRAP_TRIALS)]

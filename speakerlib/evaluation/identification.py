@@ -17,23 +17,28 @@ def identification_metrics(
 
     An utterance that is its own speaker, as in SRE test sets, has no known truth.
     """
-    utterances, rows = answers.models, answers.model_index
+    utterances = answers.models
     speakers = [truth.get(key, key) for key in utterances]
     known = np.array([speaker != key for speaker, key in zip(speakers, utterances, strict=True)])
     member = known & np.array([speaker in enrolled for speaker in speakers])
     stranger = known & ~member
-    firsts = np.flatnonzero(np.diff(rows, prepend=-1))
-    ranks, best = np.arange(len(rows)) - firsts[rows], scores[firsts]
+
+    utterance_of = answers.model_index  # For each answer, as are ranks, answered and right.
+    firsts = np.flatnonzero(np.diff(utterance_of, prepend=-1))
+    ranks = np.arange(len(utterance_of)) - firsts[utterance_of]
     answered = positions(answers.utterances, answers.utterances)[answers.utterance_index]  # A name may repeat.
-    right = (positions(speakers, answers.utterances)[rows] == answered) & (scores > REJECTED) & member[rows]
-    best_right = ranks[right][np.unique(rows[right], return_index=True)[1]]
+    expected = positions(speakers, answers.utterances)[utterance_of]
+    right = (answered == expected) & (scores > REJECTED) & member[utterance_of]
+    _, first_right = np.unique(utterance_of[right], return_index=True)
+    rank_of_truth = ranks[right][first_right]
+    best = scores[firsts]
 
     def percent(count: Any, among: np.ndarray) -> Any:
         return np.round(100 * count / np.count_nonzero(among), 3).tolist()
 
     metrics: dict[str, Any] = {}
     if member.any():
-        curve = percent(np.cumsum(np.bincount(best_right, minlength=ranks.max() + 1)), member)
+        curve = percent(np.cumsum(np.bincount(rank_of_truth, minlength=ranks.max() + 1)), member)
         metrics |= {"tests": int(member.sum()), "accuracy_percent": curve[0], "n_best_percent": curve}
     if member.any() and stranger.any():
         metrics["open_set_eer_percent"] = round(100 * Tradeoff.of(best[known], member[known]).eer(), 3)
@@ -44,4 +49,6 @@ def identification_metrics(
             metrics["confusion_percent"] = percent(np.sum(member & named & ~right[firsts]), member)
         if stranger.any():
             metrics["false_alarm_percent"] = percent(np.sum(stranger & named), stranger)
-    return metrics | {"strangers": int(stranger.sum())} if metrics and stranger.any() else metrics
+    if metrics and stranger.any():
+        metrics["strangers"] = int(stranger.sum())
+    return metrics

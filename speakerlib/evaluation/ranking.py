@@ -13,4 +13,5 @@ def best_columns(scores: np.ndarray, count: int) -> np.ndarray:
     lowest = np.partition(scores, -count, axis=1)[:, -count, None]
     rows, columns = np.nonzero(scores >= lowest)
     ranked = columns[np.lexsort((-scores[rows, columns], rows))]
-    return ranked[np.searchsorted(rows, np.arange(len(scores)))[:, None] + np.arange(count)]
+    row_starts = np.searchsorted(rows, np.arange(len(scores)))
+    return ranked[row_starts[:, None] + np.arange(count)]

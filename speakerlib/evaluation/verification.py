@@ -20,6 +20,7 @@ from speakerlib.kaldi.trials import Trials
 _DURATION_EDGES = (0, 2, 5, 10, 30, math.inf)
 _FOLDS = 4
 _WORST = 5
+_BINS = 60
 
 
 @dataclass(frozen=True)
@@ -48,26 +49,35 @@ def trial_speakers(trials: Trials) -> tuple[np.ndarray, np.ndarray]:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    targets, count, size = trials.labels(), len(trials.models), len(trials.models) + len(trials.utterances)
-    links = coo_array(
-        (np.ones(targets.sum()), (trials.model_index[targets], count + trials.utterance_index[targets])), (size, size)
-    )
-    groups = connected_components(links, directed=False)[1]
-    numbers = np.full(size, -1, np.int32)
-    numbers[np.unique(groups[:count])] = np.arange(len(np.unique(groups[:count])))
-    return numbers[groups[:count]], numbers[groups[count:]]
+    # A graph whose nodes are the models and then the utterances.
+    targets = trials.labels()
+    models = len(trials.models)
+    nodes = models + len(trials.utterances)
+    ends = trials.model_index[targets], models + trials.utterance_index[targets]
+    _, groups = connected_components(coo_array((np.ones(targets.sum()), ends), (nodes, nodes)), directed=False)
+    with_a_model = np.unique(groups[:models])
+    numbers = np.full(nodes, -1, np.int32)
+    numbers[with_a_model] = np.arange(len(with_a_model))
+    return numbers[groups[:models]], numbers[groups[models:]]
 
 
 def held_out_ratios(trials: Trials, scores: np.ndarray, model_folds: Mapping[str, str]) -> np.ndarray | None:
     """Log-likelihood ratios, each calibrated on other speakers or, where they are too few, other recordings."""
     models, utterances = trial_speakers(trials)
-    folds = np.append(np.arange(models.max() + 1) % _FOLDS, -1)
+    folds = np.append(np.arange(models.max() + 1) % _FOLDS, -1)  # By speaker; the last is for the speaker -1.
     if model_folds:
         folds[models] = np.unique([model_folds.get(model, "") for model in trials.models], return_inverse=True)[1]
-    by_speaker = folds[models][trials.model_index], folds[utterances][trials.utterance_index]
-    by_recording = (trials.utterance_index % 2,) * 2
-    ratios = cross_calibrate(scores[None], trials.labels(), *by_speaker)
-    return cross_calibrate(scores[None], trials.labels(), *by_recording) if ratios is None else ratios
+    model_fold = folds[models][trials.model_index]
+    test_fold = folds[utterances][trials.utterance_index]
+    ratios = cross_calibrate(scores[None], trials.labels(), model_fold, test_fold)
+    if ratios is not None:
+        return ratios
+    recording_fold = trials.utterance_index % 2
+    return cross_calibrate(scores[None], trials.labels(), recording_fold, recording_fold)
+
+
+def _has_both_kinds(labels: np.ndarray) -> bool:
+    return bool(labels.any() and not labels.all())
 
 
 def _subsets(scores: np.ndarray, trials: Trials, members: Mapping[str, np.ndarray], costs: Costs) -> dict[str, Any]:
@@ -76,7 +86,7 @@ def _subsets(scores: np.ndarray, trials: Trials, members: Mapping[str, np.ndarra
     for name, utterances in members.items():
         chosen = utterances[trials.utterance_index]
         labels = trials.labels()[chosen]
-        if labels.any() and not labels.all():
+        if _has_both_kinds(labels):
             tradeoff = Tradeoff.of(scores[chosen], labels)
             results[name] = {
                 "trials": len(labels),
@@ -86,47 +96,70 @@ def _subsets(scores: np.ndarray, trials: Trials, members: Mapping[str, np.ndarra
     return results
 
 
-def _for_plots(trials: Trials, scores: np.ndarray, scored: np.ndarray) -> dict[str, Any]:
-    low, high = (scores[scored].min(), scores[scored].max()) if scored.any() else (0, 0)
+def _sexes(trials: Trials, facts: TestFacts) -> dict[str, np.ndarray]:
+    sexes = np.array([facts.sexes.get(facts.speakers.get(key, ""), "").lower() for key in trials.utterances])
+    return {"female": sexes == "f", "male": sexes == "m"}
+
+
+def _durations(trials: Trials, facts: TestFacts) -> dict[str, np.ndarray]:
+    seconds = np.array([facts.seconds.get(key, math.nan) for key in trials.utterances])
+    bands = {}
+    for low, high in pairwise(_DURATION_EDGES):
+        name = f"{low}-{high} s" if high < math.inf else f"over {low} s"
+        bands[name] = (low <= seconds) & (seconds < high)
+    return bands
+
+
+def _histogram(scores: np.ndarray, labels: np.ndarray) -> dict[str, list[float]]:
+    low, high = (scores.min(), scores.max()) if len(scores) else (0, 0)
     margin = 1e-6 * max(1, -low, high)  # Saturated scores lie too close together for any bins.
-    edges = np.linspace(low - margin, high + margin, 61)
-    histogram, worst = {"edges": edges.tolist()}, []
+    edges = np.linspace(low - margin, high + margin, _BINS + 1)
+    return {
+        "edges": edges.tolist(),
+        "target": np.histogram(scores[labels], edges)[0].tolist(),
+        "nontarget": np.histogram(scores[~labels], edges)[0].tolist(),
+    }
+
+
+def _worst_trials(trials: Trials, scores: np.ndarray) -> list[list[Any]]:
+    """The lowest targets and the highest nontargets."""
+    worst = []
     for kind, members, sign in (("target", trials.labels(), 1), ("nontarget", ~trials.labels(), -1)):
-        histogram[kind] = np.histogram(scores[members & scored], edges)[0].tolist()
         places = np.flatnonzero(members)
-        places = places[np.argpartition(sign * scores[places], min(_WORST, len(places)) - 1)[:_WORST]]
-        worst += [
-            [*trials.name(i).split(), kind, float(scores[i])]
-            for i in sorted(places.tolist(), key=lambda i: sign * scores[i])
-        ]
-    return {"histogram": histogram, "worst_trials": worst}
+        count = min(_WORST, len(places))
+        places = places[np.argpartition(sign * scores[places], count - 1)[:count]]
+        for trial in places[np.argsort(sign * scores[places], kind="stable")]:
+            worst.append([*trials.name(trial).split(), kind, float(scores[trial])])
+    return worst
 
 
 def verification_metrics(
     trials: Trials, scores: np.ndarray, ratios: np.ndarray | None, costs: Costs, facts: TestFacts
 ) -> dict[str, Any]:
     """`ratios` are the scores as log-likelihood ratios, if known. Cllr and minCllr leave out rejected trials."""
-    labels, scored = trials.labels(), scores > REJECTED
-    require(labels.any() and not labels.all(), f"{trials.source} needs both target and nontarget trials")
-    tradeoff, (models, utterances) = Tradeoff.of(scores, labels), trial_speakers(trials)
+    labels = trials.labels()
+    require(_has_both_kinds(labels), f"{trials.source} needs both target and nontarget trials")
+    scored = scores > REJECTED
+    tradeoff = Tradeoff.of(scores, labels)
     metrics: dict[str, Any] = {"eer_percent": 100 * tradeoff.eer(), "min_dcf": tradeoff.min_dcf(costs)}
-    det = tradeoff.det_curve()
+    models, utterances = trial_speakers(trials)
     if interval := eer_interval(scores, labels, models[trials.model_index], utterances[trials.utterance_index]):
         metrics["eer_interval_percent"] = [100 * end for end in interval]
     if ratios is not None:
         metrics["act_dcf"] = actual_dcf(ratios, labels, costs)
-    if labels[scored].any() and not labels[scored].all():
-        metrics["min_cllr"] = (tradeoff if scored.all() else Tradeoff.of(scores[scored], labels[scored])).min_cllr()
+    if _has_both_kinds(labels[scored]):
+        of_scored = tradeoff if scored.all() else Tradeoff.of(scores[scored], labels[scored])
+        metrics["min_cllr"] = of_scored.min_cllr()
         if ratios is not None:
             metrics["cllr"] = cllr(ratios[scored], labels[scored])
-    counts = {"trials": len(trials), "target_trials": int(labels.sum()), "rejected_trials": int((~scored).sum())}
-    sexes = np.array([facts.sexes.get(facts.speakers.get(key, ""), "").lower() for key in trials.utterances])
-    seconds = np.array([facts.seconds.get(key, math.nan) for key in trials.utterances])
-    bands = {
-        f"{low}-{high} s" if high < math.inf else f"over {low} s": (low <= seconds) & (seconds < high)
-        for low, high in pairwise(_DURATION_EDGES)
+    return metrics | {
+        "trials": len(trials),
+        "target_trials": int(labels.sum()),
+        "rejected_trials": int((~scored).sum()),
+        **asdict(costs),
+        "by_sex": _subsets(scores, trials, _sexes(trials, facts), costs),
+        "by_duration": _subsets(scores, trials, _durations(trials, facts), costs),
+        "det": tradeoff.det_curve(),
+        "histogram": _histogram(scores[scored], labels[scored]),
+        "worst_trials": _worst_trials(trials, scores),
     }
-    metrics |= counts | asdict(costs)
-    metrics["by_sex"] = _subsets(scores, trials, {"female": sexes == "f", "male": sexes == "m"}, costs)
-    metrics["by_duration"] = _subsets(scores, trials, bands, costs)
-    return metrics | {"det": det} | _for_plots(trials, scores, scored)

@@ -51,7 +51,9 @@ def by_speaker(speakers: Mapping[str, str]) -> dict[str, list[str]]:
 
 def read_clips(folder: Path, report: Report = refuse) -> dict[str, Clip]:
     """The utterances of wav.scp and, if it is there, segments."""
-    script, segments, cwd = folder / "wav.scp", folder / "segments", os.getcwd()
+    script = folder / "wav.scp"
+    segments = folder / "segments"
+    cwd = os.getcwd()
     recordings = read_table(script, report)
     if not segments.is_file():
         return {
@@ -60,7 +62,8 @@ def read_clips(folder: Path, report: Report = refuse) -> dict[str, Clip]:
         }
     clips = {}
     for key, (line, value) in read_table(segments, report).items():
-        where, (recording, *numbers) = f"{segments}:{line}: {key}", value.split()
+        where = f"{segments}:{line}: {key}"
+        recording, *numbers = value.split()
         try:
             start, end = map(float, numbers[:2])
             (channel,) = [int(number) for number in numbers[2:]] or [-1]
@@ -72,7 +75,8 @@ def read_clips(folder: Path, report: Report = refuse) -> dict[str, Clip]:
         elif not (0 <= start < 1e9 and (start < end < math.inf or end == -1) and channel >= -1):
             report(f"{where}: '{' '.join(numbers)}' is not a start of 0 or more and a later end or -1, in seconds")
         else:
-            clips[key] = Clip(key, recordings[recording][1], start, end, None if channel < 0 else channel, where, cwd)
+            _, source = recordings[recording]
+            clips[key] = Clip(key, source, start, end, None if channel < 0 else channel, where, cwd)
     return clips
 
 

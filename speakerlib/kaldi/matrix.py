@@ -13,6 +13,7 @@ from speakerlib.kernels.buffers import aligned, scratch
 BINARY = b"\0B"
 MAX_TEXT_MATRIX = 1 << 30
 COMPRESSED_HEADER = struct.Struct("<ffii")
+_SIZE = struct.Struct("<bi")  # An integer, after its width in bytes.
 _FLOATS = {b"F": np.float32, b"D": np.float64}
 _INTEGERS = {b"CM2": np.uint16, b"CM3": np.uint8}
 
@@ -48,10 +49,20 @@ def read_array(stream: BinaryIO, binary: bool) -> np.ndarray:
         return _read_text(stream)
     kind = read_token(stream, 4)
     if kind in (b"FM", b"DM", b"FV", b"DV"):
-        sizes = [struct.unpack("<bi", _take(stream, (5,), np.uint8).data) for _ in range(2 if kind[1:] == b"M" else 1)]
-        require(all(width == 4 for width, _ in sizes), "the matrix header is damaged")
-        return _take(stream, tuple(size for _, size in sizes), _FLOATS[kind[:1]])
+        dimensions = 2 if kind.endswith(b"M") else 1
+        shape = tuple(_read_size(stream) for _ in range(dimensions))
+        return _take(stream, shape, _FLOATS[kind[:1]])
     require(kind in (b"CM", *_INTEGERS), f"expected a matrix or vector, found type {kind!r}")
+    return _read_compressed(stream, kind)
+
+
+def _read_size(stream: BinaryIO) -> int:
+    width, size = _SIZE.unpack(_take(stream, (_SIZE.size,), np.uint8).data)
+    require(width == 4, "the matrix header is damaged")
+    return size
+
+
+def _read_compressed(stream: BinaryIO, kind: bytes) -> np.ndarray:
     lowest, span, rows, columns = COMPRESSED_HEADER.unpack(_take(stream, (COMPRESSED_HEADER.size,), np.uint8).data)
     if kind != b"CM":
         return _expand(_take(stream, (rows, columns), _INTEGERS[kind]), lowest, span)
@@ -88,7 +99,8 @@ def bytes_left(stream: BinaryIO) -> int:
 
 
 def _read_text(stream: BinaryIO) -> np.ndarray:
-    start, text = stream.tell(), bytearray(stream.read(4096))
+    start = stream.tell()
+    text = bytearray(stream.read(4096))
     require(text.lstrip()[:1] == b"[", "no Kaldi matrix starts here; the file is damaged, or its scp is out of date")
     searched = 0
     while (end := text.find(b"]", searched)) < 0:

@@ -4,6 +4,8 @@ import os
 import re
 import struct
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +17,10 @@ from speakerlib.kaldi.matrix import BINARY, COMPRESSED_HEADER, read_object, read
 from speakerlib.kaldi.sources import is_command, open_source, split_offset
 
 _RANGE = re.compile(r"(?::|(\d{1,10}):(\d{1,10}))(?:,(?::|(\d{1,10}):(\d{1,10})))?")
-_ROW_TOLERANCE = 3  # Kaldi lets a range overshoot by two rows, for segments cut at a frame's edge.
+_ROW_OVERSHOOT = 3  # Kaldi lets a range end less than this far past the rows, for segments cut at a frame's edge.
 _PLAIN_HEADER = struct.Struct("<6sibi")
+_HEADER_BYTES = 24  # Enough for the size of any binary matrix.
+_LONGEST_GAP = 1024  # Between matrices that one system call reads.
 _PLAIN_START = BINARY + b"FM \4"
 
 
@@ -45,7 +49,8 @@ class Entry(NamedTuple):
 
 
 def read_script(path: Path, report: Report = refuse) -> dict[str, Entry]:
-    entries, cwd = {}, os.getcwd()
+    entries = {}
+    cwd = os.getcwd()
     for key, (line, source) in read_table(path, report).items():
         part = ""
         if source[-1] == "]":
@@ -61,13 +66,17 @@ def _cut(array: np.ndarray, part: str) -> np.ndarray:
     match = _RANGE.fullmatch(part)
     assert match
     require(array.ndim == 2 or "," not in part, f"the range [{part}] names columns, but the entry is a vector")
-    for axis, tolerance in zip(range(array.ndim), (_ROW_TOLERANCE, 0), strict=False):
-        if match[2 * axis + 1]:
-            first, last, size = int(match[2 * axis + 1]), int(match[2 * axis + 2]), array.shape[axis]
-            fits = first <= last < size + tolerance and first < size
-            require(fits, f"the range [{part}] does not fit its {size} {'columns' if axis else 'rows'}")
-            array = array[:, first : last + 1] if axis else array[first : last + 1]
+    if match[1]:
+        array = array[_span(part, int(match[1]), int(match[2]), len(array), "rows")]
+    if match[3]:
+        array = array[:, _span(part, int(match[3]), int(match[4]), array.shape[1], "columns")]
     return array
+
+
+def _span(part: str, first: int, last: int, size: int, unit: str) -> slice:
+    overshoot = _ROW_OVERSHOOT if unit == "rows" else 0
+    require(first <= last < size + overshoot and first < size, f"the range [{part}] does not fit its {size} {unit}")
+    return slice(first, last + 1)
 
 
 class Extent(NamedTuple):
@@ -80,41 +89,55 @@ class Extent(NamedTuple):
 
 def extents(entries: Iterable[Entry]) -> Iterator[Extent]:
     """Reads headers only. What is wrong with an entry is left for `Entry.read` to explain."""
-    source, file, size = None, -1, 0
-    try:
-        for entry in entries:
-            if entry.source != source:
-                if file >= 0:
-                    os.close(file)
-                source, file, path = entry.source, -1, os.path.join(entry.cwd, entry.source)
-                if not is_command(source) and os.path.isfile(path):
-                    file, size = os.open(path, os.O_RDONLY), os.path.getsize(path)
-            header = os.pread(file, 24, entry.offset) if file >= 0 else b""
-            rows = columns = 0
-            if header[:6] == _PLAIN_START and len(header) >= _PLAIN_HEADER.size:
-                _, rows, width, columns = _PLAIN_HEADER.unpack_from(header)
-                if entry.part or width != 4 or not 0 < 4 * rows * columns <= size - entry.offset - _PLAIN_HEADER.size:
-                    columns = 0
-            elif header[2:4] == b"CM" and len(header) == 24:
-                rows = COMPRESSED_HEADER.unpack_from(header, header.find(b" ", 4, 6) + 1)[2]
-            yield Extent(entry, rows, columns) if rows > 0 and not entry.part else Extent(entry, None)
-    finally:
-        if file >= 0:
+    for (source, cwd), neighbours in groupby(entries, attrgetter("source", "cwd")):
+        path = os.path.join(cwd, source)
+        if is_command(source) or not os.path.isfile(path):
+            yield from (Extent(entry, None) for entry in neighbours)
+            continue
+        file = os.open(path, os.O_RDONLY)
+        try:
+            size = os.fstat(file).st_size
+            for entry in neighbours:
+                yield _extent(entry, os.pread(file, _HEADER_BYTES, entry.offset), size)
+        finally:
             os.close(file)
+
+
+def _extent(entry: Entry, header: bytes, file_size: int) -> Extent:
+    rows = columns = 0
+    if header.startswith(_PLAIN_START) and len(header) >= _PLAIN_HEADER.size:
+        _, rows, width, columns = _PLAIN_HEADER.unpack_from(header)
+        bytes_left = file_size - entry.offset - _PLAIN_HEADER.size
+        if width != 4 or not 0 < 4 * rows * columns <= bytes_left:
+            columns = 0
+    elif header[2:4] == b"CM" and len(header) == _HEADER_BYTES:
+        after_type = header.find(b" ", 4, 6) + 1
+        _, _, rows, _ = COMPRESSED_HEADER.unpack_from(header, after_type)
+    if entry.part or rows <= 0:
+        return Extent(entry, None)
+    return Extent(entry, rows, columns)
 
 
 def read_plain(plain: list[Extent], target: np.ndarray) -> None:
     """Reads up to 500 plain matrices into consecutive rows of `target`. Neighbours share a system call."""
-    memory, gap = target.data.cast("B"), memoryview(bytearray(1024))
+    memory = target.data.cast("B")
+    gap = memoryview(bytearray(_LONGEST_GAP))  # Takes the keys and headers between the matrices.
     runs: list[tuple[Entry, list[memoryview]]] = []
-    source, end, filled = "", 0, 0
+    buffers: list[memoryview] = []
+    source = ""
+    end = filled = 0
     for entry, rows, columns in plain:
-        start, size = entry.offset + _PLAIN_HEADER.size, 4 * (rows or 0) * columns
-        if entry.source == source and 0 <= start - end <= len(gap):
-            runs[-1][1].extend((gap[: start - end], memory[filled : filled + size]))
+        start = entry.offset + _PLAIN_HEADER.size
+        size = 4 * (rows or 0) * columns
+        if entry.source == source and 0 <= start - end <= _LONGEST_GAP:
+            buffers.append(gap[: start - end])
         else:
-            runs.append((entry, [memory[filled : filled + size]]))
-        source, end, filled = entry.source, start + size, filled + size
+            buffers = []
+            runs.append((entry, buffers))
+        buffers.append(memory[filled : filled + size])
+        source = entry.source
+        end = start + size
+        filled += size
     for entry, buffers in runs:
         with open(os.path.join(entry.cwd, entry.source), "rb", buffering=0) as stream:
             count = os.preadv(stream.fileno(), buffers, entry.offset + _PLAIN_HEADER.size)

@@ -32,7 +32,8 @@ def _kaldi_io() -> ModuleType:
 def archive_of(matrices: Mapping[str, np.ndarray]) -> tuple[memoryview, dict[str, int]]:
     """An archive of float matrices, and the offset that an scp gives for each."""
     stream: Any = io.BytesIO()
-    stream.mode, offsets = "wb", {}  # kaldi-io asks for the mode.
+    stream.mode = "wb"  # kaldi-io asks for it.
+    offsets = {}
     for key, matrix in matrices.items():
         stream.write(key.encode() + b" ")  # kaldi-io would write the key as Latin-1.
         offsets[key] = stream.tell()
