@@ -10,7 +10,7 @@ from typing import BinaryIO
 from speakerlib.errors import InputError
 
 MAX_COMMAND_OUTPUT = 1 << 32
-_KILLED_BY_SIGPIPE = 141
+_CUT_OFF = (141, 224)  # The statuses of a stage that SIGPIPE killed, and of FFmpeg after EPIPE.
 
 
 def is_command(source: str) -> bool:
@@ -107,8 +107,8 @@ def _failure(status: int, stages: list[int], said: str) -> int:
     """The status of the stage that really failed, or 0. A stage whose reader had had enough did not fail."""
     if status and status not in stages:  # The shell itself was ended.
         return status
-    failures = [stage for stage in stages if stage not in (0, _KILLED_BY_SIGPIPE)]
-    # FFmpeg and Python catch SIGPIPE, say so, and end with a status of their own.
+    failures = [stage for stage in stages if stage and stage not in _CUT_OFF]
+    # Python and older FFmpegs catch SIGPIPE, say so, and end with a status of their own.
     if failures and stages[-1] == 0 and "Broken pipe" in said:
         failures.pop()
     return failures[0] if failures else 0

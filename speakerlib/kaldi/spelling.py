@@ -67,6 +67,9 @@ def respelled(written: Sequence[str], known: Container[str], source: str, rename
     sides = {key.partition(" ")[2] for key in written}
     if sides == {""} and not (known or rename_paths):
         return list(written)
+    if rename_paths:  # Unless two files would get one id.
+        paths = {word.replace("\\", "/") for word in written}
+        rename_paths = len(set(map(voxceleb_id, paths))) == len(paths)
     keys = []
     sides_by_key: dict[str, str] = {}
     for word in written:

@@ -139,6 +139,12 @@ def test_ids_are_respelled_only_to_match_the_data(text, known, expected):
     assert read_trials(write("trials", text), known=known).name(0) == expected
 
 
+def test_paths_that_differ_stay_apart():
+    pairs = ["a/x/1.wav monday/b/y/1.wav", "a/x/1.wav friday/b/y/1.wav"]
+    trials = read_trials(write("trials", f"1 {pairs[0]}\n0 {pairs[1]}\n"))
+    assert scores_of(trials, write("scores", f"{pairs[1]} -1\n{pairs[0]} 2\n")).tolist() == [2, -1]
+
+
 def test_the_sides_of_a_call_stay_apart():
     path = write("trials", "m,call,a,target\nm,call,B,nontarget\n")
     assert rows_of(read_trials(path)) == [("m", "call_A", True), ("m", "call_B", False)]

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,12 @@ def test_voxceleb_recipe(demo, cli):
     assert all(speaker.startswith("background") for speaker in read_pairs(Path("exp/data/train/utt2spk")).values())
     assert metrics("exp/results/gmm")["eer_percent"] < 35
     cli("run recipe=voxceleb corpus=vox exp=exp scorer=cascade scorer.n_best=1", fails="target models")
+
+    for folder in sorted(Path("vox/dev/wav").iterdir())[1:]:
+        shutil.rmtree(folder)
+    cli("run recipe=voxceleb corpus=vox exp=exp")
+    assert len(set(read_pairs(Path("exp/data/train/utt2spk")).values())) == 1
+    assert metrics("exp/results/gmm")["eer_percent"] < 45
 
 
 PREPARE = "prepare recipe=voxceleb corpus=vox out=out"

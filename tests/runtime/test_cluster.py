@@ -49,7 +49,7 @@ def cluster(tmp_path_factory):
             subprocess.Popen([DASK, "worker", address, "--nthreads", "1", "--no-nanny", *LOOPBACK], **quiet)
             for _ in range(2)
         ]
-        yield ["engine=dask", f"engine.address={address}"], processes[1:]
+        yield ["engine=dask", f"engine.address={address}"], processes
     finally:
         for process in processes:
             process.kill()
@@ -57,7 +57,7 @@ def cluster(tmp_path_factory):
 
 
 def test_a_cluster_gives_the_local_results_also_when_a_worker_dies(demo, cli, cluster):
-    settings, workers = cluster
+    settings, (scheduler, *workers) = cluster
     cli("run exp=exp", *SMALL_DEMO, *settings)
     assert Path("exp/ubm/final.dubm").read_bytes() == (demo / "ubm/final.dubm").read_bytes()
     for path in (demo / "results").glob("*/scores"):
@@ -82,6 +82,10 @@ def test_a_cluster_gives_the_local_results_also_when_a_worker_dies(demo, cli, cl
             worker.kill()
             worker.wait()
         with pytest.raises(InputError, match=r"every Dask worker is gone.*engine.timeout=2"):
+            list(engine.map(abs, [-1]))
+        scheduler.kill()
+        scheduler.wait()
+        with pytest.raises(InputError, match="scheduler was lost"):
             list(engine.map(abs, [-1]))
 
 
