@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from speakerlib.audio.folders import audio_files as audio_files
-from speakerlib.audio.reading import opened
+from speakerlib.audio.reading import Channel, naming, open_clip
 from speakerlib.errors import require
 from speakerlib.kaldi.data_dir import Clip, write_data_dir
 from speakerlib.kaldi.sources import is_command
@@ -38,6 +38,7 @@ class Request:
     ours: Path | None = None  # The experiment's folder, which is no part of the corpus even if it lies there.
     jobs: int | None = None  # The most threads to use; None is every core.
     destination: Path = Path()  # Where the output will lie once it is complete.
+    channel: Channel = None  # As the features will be made, for corpora that listen to their audio.
 
     def folder(self, key: str, recipe: str) -> Path:
         require(key in self.paths, f"the {recipe} recipe needs {key}=DIR")
@@ -50,9 +51,14 @@ def stamps(paths: Iterable[Path | str]) -> list[Any]:
 
 
 def audio_format(clip: Clip) -> tuple[int, float]:
-    """The recording's sample rate, and its length in seconds."""
-    with opened(clip) as sound:
-        return sound.samplerate, sound.frames / sound.samplerate
+    """The recording's sample rate, and its length in seconds. A compressed one is decoded to tell."""
+    with open_clip(clip) as sound, naming(clip.source, clip.where):
+        return int(sound.rate), sound.seconds()
+
+
+def _sample_rate(clip: Clip) -> int:
+    with open_clip(clip) as sound:
+        return int(sound.rate)
 
 
 def lowest_sample_rate(clips: Sequence[Clip]) -> int:
@@ -60,14 +66,15 @@ def lowest_sample_rate(clips: Sequence[Clip]) -> int:
     recordings = list({clip.source: clip for clip in clips}.values())
     commands = [clip for clip in recordings if is_command(clip.source)]
     files = [clip for clip in recordings if not is_command(clip.source)]
-    return min(audio_format(clip)[0] for clip in files + commands[:: len(commands) // 8 + 1])
+    return min(_sample_rate(clip) for clip in files + commands[:: len(commands) // 8 + 1])
 
 
 def all_pairs(models: Sequence[str], tests: Mapping[str, str], sexes: Mapping[str, str]) -> Trials:
     """Every test against every model of the same sex; those of unknown sex are a group of their own."""
     utterances = sorted(tests)
     speakers = np.array([tests[key] for key in utterances])
-    model_sexes, test_sexes = (np.array([sexes.get(speaker, "") for speaker in group]) for group in (models, speakers))
+    model_sexes = np.array([sexes.get(speaker, "") for speaker in models])
+    test_sexes = np.array([sexes.get(speaker, "") for speaker in speakers])
     model_index, utterance_index = np.nonzero(model_sexes[:, None] == test_sexes)
     return Trials(
         list(models),

@@ -12,7 +12,8 @@ from speakerlib.kaldi.data_dir import Clip
 from speakerlib.local.corpus import Labelled, Request, write_corpus
 
 PATHS: dict[str, str] = {}
-_RATE, _HOP = 8000, 80
+_RATE = 8000
+_HOP = 80
 _FREQUENCIES = np.fft.rfftfreq(2 * _HOP, 1 / _RATE)
 # The language: each sound's first four formants, in Hz. The last three sounds are unvoiced.
 _SOUNDS = np.random.default_rng(7).uniform([250, 850, 2200, 3100], [800, 2100, 2900, 3700], (14, 4))
@@ -69,7 +70,8 @@ def prepare(request: Request, out: Path) -> None:
         sensible and isinstance(seed, int) and seed >= 0,
         "the demo takes 4 to 5000 speakers of each kind, and a seed of 0 or more",
     )
-    random, sexes = np.random.default_rng(seed), {}
+    random = np.random.default_rng(seed)
+    sexes = {}
     sets: dict[str, list[Labelled]] = {"train": [], "enroll": [], "test": [], "strangers": []}
     plans = (
         ("background", background, {"train": [5.0] * 4}),

@@ -2,22 +2,29 @@
 
 import hashlib
 import logging
+import math
+import os
 from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import numpy as np
 
-from speakerlib.audio.folders import has_audio_suffix, walk
-from speakerlib.audio.reading import decoded_blocks, naming, opened
+from speakerlib.audio.folders import has_audio_suffix, walk_counting_links
+from speakerlib.audio.reading import WHOLE, Channel, naming, open_audio, read_voices
+from speakerlib.audio.sound import Blocks, as_floats
 from speakerlib.data.names import display_name, speaker_id
-from speakerlib.errors import InputError, first_few, require
+from speakerlib.errors import AudioError, first_few, printable, require
 from speakerlib.frontend.settings import MIN_RATE
 from speakerlib.kaldi.data_dir import Clip
+from speakerlib.kaldi.sources import split_offset
 from speakerlib.local.corpus import Labelled, Request, stamps, write_corpus
 from speakerlib.runtime.engine import Engine
-from speakerlib.runtime.files import fingerprint
+from speakerlib.runtime.files import digest, fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -35,31 +42,56 @@ class _Recording(NamedTuple):
     seconds: float
 
 
+class _Content(NamedTuple):
+    rate: int
+    seconds: float
+    digest: str  # Of the samples.
+
+
+_Speakers = dict[str, list[_Recording]]
+
+
 def _files(request: Request, key: str) -> list[Path]:
-    """Beside the speakers' folders lie logs and notes, which are none of our business."""
+    """Of two copies the first counts, so real files come before links, and lossless ones before the rest."""
     root = request.folder(key, "folder")
-    return [path for path in walk(root, request.ours) if path.parent != root or has_audio_suffix(path)]
+    links = dict(walk_counting_links(root, request.ours))
+    # Beside the speakers' folders lie logs and notes, which are none of our business.
+    files = [path for path in links if path.parent != root or has_audio_suffix(path)]
+    return sorted(files, key=lambda path: (links[path], path.suffix.lower() not in (".wav", ".flac"), path))
 
 
 def inputs(request: Request) -> Any:
-    return [stamps(_files(request, key)) for key in sorted({"corpus", *request.paths})]
+    return [request.channel, *(stamps(_files(request, key)) for key in sorted({"corpus", *request.paths}))]
 
 
-def _listen(path: Path) -> tuple[int, float, str] | InputError:
-    """The rate, the seconds and a digest of the samples; or why the file is of no use."""
-    clip, digest, count, audible = Clip("", str(path)), hashlib.sha256(), 0, False
+def _content(rate: float, blocks: Blocks) -> _Content | None:
+    """None for silence."""
+    hasher = hashlib.sha256()
+    count = 0
+    audible = False
+    for block in blocks:
+        hasher.update(as_floats(block).tobytes())
+        count += len(block)
+        audible = audible or bool(block.any())
+    return _Content(int(rate), count / rate, hasher.hexdigest()) if audible else None
+
+
+def _listen(channel: Channel, path: Path) -> _Content | AudioError:
+    """What the file holds, or why it is of no use."""
     try:
-        fits_a_line = clip.source.replace("\u00a0", " ").isprintable() and clip.source[-1] not in "| "
-        require(fits_a_line, f"{path!r}: its name cannot stand in a wav.scp")
-        with opened(clip) as sound, naming(clip):
-            require(sound.samplerate >= MIN_RATE, f"its sample rate of {sound.samplerate} Hz is too low for speech")
-            for block in decoded_blocks(sound):
-                digest.update(block.data)
-                count, audible = count + len(block), audible or bool(block.any())
-            require(audible, "it is empty or silent")
-            return sound.samplerate, count / sound.samplerate, digest.hexdigest()
-    except InputError as error:
+        with naming(str(path)), open_audio(path) as sound:
+            require(sound.rate >= MIN_RATE, f"its sample rate of {sound.rate} Hz is too low for speech")
+            _, content = read_voices(sound, WHOLE, channel, partial(_content, sound.rate))[0]
+            if content is None:
+                raise AudioError("it is empty or silent")
+            return content
+    except AudioError as error:
         return error
+
+
+def _id(name: str) -> str:
+    """The file system allows names that are blank."""
+    return speaker_id(name) if name.strip() else quote(name)
 
 
 class _Scanner:
@@ -67,36 +99,47 @@ class _Scanner:
 
     def __init__(self, request: Request) -> None:
         self.skipped: list[str] = []
-        self._request, self._seen = request, dict[str, tuple[str, Path]]()
+        self._request = request
+        self._originals: dict[str, tuple[str, Path]] = {}  # The speaker and the file of each digest.
+        self._lengths: dict[Path, float] = {}  # By the path without its suffix.
+        self._keys: set[str] = set()
 
     def _skip(self, path: Path, reason: object) -> None:
-        log.warning("skipping %s", reason)
+        log.warning("skipping %s", printable(str(reason)))
         self.skipped.append(path.name)
 
-    def scan(self, key: str) -> dict[str, list[_Recording]]:
+    def _unique(self, key: str) -> str:
+        """Names that differ only in outer spaces, or in how accents are spelt, give the same id."""
+        while key in self._keys:
+            key += "+"
+        self._keys.add(key)
+        return key
+
+    def scan(self, key: str) -> _Speakers:
         """In the background, a file outside any folder is a speaker of its own."""
-        root, speakers, lengths = self._request.folder(key, "folder"), defaultdict(list), dict[Path, float]()
-        # Of two copies, the first counts, so the lossless ones come first.
-        files = sorted(_files(self._request, key), key=lambda path: path.suffix.lower() not in (".wav", ".flac"))
-        for path, heard in zip(files, Engine(self._request.jobs).map(_listen, files, "reading"), strict=True):
+        root = self._request.folder(key, "folder")
+        files = _files(self._request, key)
+        contents = Engine(self._request.jobs).map(partial(_listen, self._request.channel), files, "reading")
+        speakers = defaultdict(list)
+        for path, content in zip(files, contents, strict=True):
             first, *rest = path.relative_to(root).parts
-            if isinstance(heard, InputError):
+            if isinstance(content, AudioError):
                 if has_audio_suffix(path):
-                    self._skip(path, heard)
+                    self._skip(path, content)
                 continue
             if key == "corpus" and not rest:
                 self._skip(path, f"{path}, which is in no speaker's folder")
                 continue
             # A link, a copy or a conversion must not turn up as both enrolment and test.
-            speaker, (rate, seconds, digest) = speaker_id(first), heard
-            owner, original = self._seen.setdefault(digest, (speaker, path))
-            converted = abs(lengths.get(path.with_suffix(""), -1) - seconds) < _PADDING_SECONDS
+            speaker = _id(first)
+            owner, original = self._originals.setdefault(content.digest, (speaker, path))
+            stem = path.parent / path.stem
+            converted = abs(self._lengths.get(stem, -1) - content.seconds) < _PADDING_SECONDS
             if original == path and not converted:
-                lengths[path.with_suffix("")] = seconds
-                name = speaker_id("/".join([key] * (key != "corpus") + rest))
-                speakers[speaker].append(
-                    _Recording(Clip(f"{speaker}/{name}", str(path)), str(path.parent), rate, seconds)
-                )
+                self._lengths[stem] = content.seconds
+                name = _id("/".join(rest if key == "corpus" else [key, *rest]))
+                clip = Clip(self._unique(f"{speaker}/{name}"), str(path))
+                speakers[speaker].append(_Recording(clip, str(path.parent), content.rate, content.seconds))
             elif owner != speaker and key == "corpus":
                 self._skip(path, f"{path}, which is the same recording as {original}")
         return speakers
@@ -106,14 +149,18 @@ def _pieces(recording: _Recording, most: int, shortest: float) -> list[Clip]:
     count = int(min(most, recording.seconds // shortest))
     if count < 2:
         return [recording.clip]
-    edges = enumerate(pairwise([*np.linspace(0, recording.seconds, count + 1)[:-1].round(2).tolist(), -1]))
-    return [recording.clip._replace(key=f"{recording.clip.key}#{n}", start=start, end=end) for n, (start, end) in edges]
+    starts = np.linspace(0, recording.seconds, count, endpoint=False).round(2).tolist()
+    return [
+        recording.clip._replace(key=f"{recording.clip.key}#{number}", start=start, end=end)
+        for number, (start, end) in enumerate(pairwise([*starts, -1]))
+    ]
 
 
 def _split(recordings: list[_Recording]) -> tuple[list[Clip], list[Clip]]:
     """Enrolment and tests. Sub-folders, which tend to be sessions, stay whole where there are several."""
     if len(recordings) == 1:
-        pieces = _pieces(recordings[0], 3 * _ENOUGH_TESTS, min(_PIECE_SECONDS, max(1.0, recordings[0].seconds / 3.01)))
+        shortest = min(_PIECE_SECONDS, max(1.0, recordings[0].seconds / 3.01))
+        pieces = _pieces(recordings[0], 3 * _ENOUGH_TESTS, shortest)
         kept = len(pieces) - len(pieces) // 3
         return pieces[:kept], pieces[kept:]
     several = len({recording.session for recording in recordings}) > 1
@@ -121,41 +168,64 @@ def _split(recordings: list[_Recording]) -> tuple[list[Clip], list[Clip]]:
     for recording in recordings:
         groups[recording.session if several else recording.clip.key].append(recording)
     ordered = sorted(groups.values(), key=lambda group: fingerprint(group[0].clip.key))
-    ordered.insert(
-        0, ordered.pop(int(np.argmax([sum(r.seconds for r in group) for group in ordered])))
-    )  # The longest enrols.
+    longest = max(ordered, key=lambda group: sum(recording.seconds for recording in group))
+    ordered.sort(key=lambda group: group is not longest)  # It enrols.
     kept = len(ordered) - max(1, len(ordered) // 3)
-    enrolment, tests = (
-        [recording for group in part for recording in group] for part in (ordered[:kept], ordered[kept:])
-    )
-    most = -(-_ENOUGH_TESTS // len(tests))
-    return [recording.clip for recording in enrolment], [
-        clip for test in tests for clip in _pieces(test, most, _PIECE_SECONDS)
-    ]
+    enrolment = [recording.clip for group in ordered[:kept] for recording in group]
+    tests = [recording for group in ordered[kept:] for recording in group]
+    most = math.ceil(_ENOUGH_TESTS / len(tests))
+    return enrolment, [clip for test in tests for clip in _pieces(test, most, _PIECE_SECONDS)]
 
 
-def prepare(request: Request, out: Path) -> None:
-    root, scanner = request.folder("corpus", "folder"), _Scanner(request)
-    speakers = scanner.scan("corpus")
-    require(
-        len(speakers) >= 2,
-        f"{root} needs a folder of readable recordings for each of at least two speakers; found {len(speakers)}",
-    )
-    sets: dict[str, list[Labelled]] = {"enroll": [], "test": []}
-    for speaker, recordings in speakers.items():
-        for name, clips in zip(("enroll", "test"), _split(recordings), strict=True):
-            sets[name] += [(clip, speaker) for clip in clips]
-    sets["everything"] = [(r.clip, speaker) for speaker, recordings in speakers.items() for r in recordings]
-    require(sets["test"], f"{root} has too little audio to test on; give some speaker two recordings")
+def _labelled(speakers: _Speakers) -> list[Labelled]:
+    return [(recording.clip, speaker) for speaker, recordings in speakers.items() for recording in recordings]
+
+
+def _prefixes(speakers: Iterable[str]) -> dict[str, str]:
+    """What starts each speaker's utterance ids, which Kaldi wants to sort as the speakers do.
+
+    "Ana/" would sort after "Ana%20Sol/", so it becomes "Ana!/". No printable character sorts before "!".
+    """
+    prefixes = {}
+    following = None
+    for speaker in sorted(speakers, reverse=True):
+        stem = speaker
+        while following is not None and f"{stem}/" >= following:
+            stem += "!"
+        prefixes[speaker] = following = f"{stem}/"
+    return prefixes
+
+
+def _listable(source: str, request: Request, out: Path) -> str:
+    """The path, or a link to it if a line of wav.scp cannot hold its name."""
+    plain = source.replace("\u00a0", " ").isprintable() and source == source.strip()
+    if plain and "|" not in source and split_offset(source)[0] == source:
+        return source
+    link = Path("links", digest(os.fsencode(source)))
+    (out / link.parent).mkdir(exist_ok=True)
+    (out / link).symlink_to(source)
+    return str(request.destination.absolute() / link)
+
+
+def _for_kaldi(
+    sets: dict[str, list[Labelled]], recordings: list[_Recording], request: Request, out: Path
+) -> dict[str, list[Labelled]]:
+    """With the ids, paths and end times that Kaldi's utils/validate_data_dir.sh accepts."""
+    prefixes = _prefixes({speaker for utterances in sets.values() for _, speaker in utterances})
+    sources = {recording.clip.source: _listable(recording.clip.source, request, out) for recording in recordings}
+    ends = {recording.clip.source: math.ceil(1000 * recording.seconds) / 1000 for recording in recordings}
+    accepted = defaultdict(list)
+    for name, utterances in sets.items():
+        has_segments = any(clip.start for clip, _ in utterances)
+        for clip, speaker in utterances:
+            key = prefixes[speaker] + clip.key.removeprefix(f"{speaker}/")
+            end = ends[clip.source] if has_segments and clip.end < 0 else clip.end
+            accepted[name].append((Clip(key, sources[clip.source], clip.start, end), speaker))
+    return accepted
+
+
+def _notes(request: Request, speakers: _Speakers, background: _Speakers, skipped: list[str]) -> list[str]:
     notes = ["The final model directory enrols every recording, the tests too; the figures are from before that."]
-    background = scanner.scan("background") if "background" in request.paths else {}
-    require(
-        background or "background" not in request.paths,
-        f"{request.paths.get('background')} holds no new, readable audio",
-    )
-    sets["train"] = [(r.clip, speaker) for speaker, recordings in background.items() for r in recordings] or sets[
-        "enroll"
-    ]
     if not (background or request.has_ubm):
         notes.insert(0, "The UBM was trained on this corpus's enrolment audio. The test audio stayed out of it.")
         if len(speakers) < _FEW_SPEAKERS:
@@ -166,11 +236,36 @@ def prepare(request: Request, out: Path) -> None:
         notes.append(
             f"{len(single)} speakers have one recording ({first_few(single)}). Tests cut from it flatter the results."
         )
-    if scanner.skipped:
-        notes.append(f"{len(scanner.skipped)} audio files were skipped; the log says why: {first_few(scanner.skipped)}")
-    rates = {
-        r.rate: r.clip.source for group in (speakers, background) for recordings in group.values() for r in recordings
-    }
-    if len(rates) > 1 and min(rates) < 16000:
-        notes.append(f"All audio is used at {min(rates)} Hz, the rate of {Path(rates[min(rates)]).name}.")
-    write_corpus(out, sets, {}, sample_rate=min(rates), notes=notes)
+    if skipped:
+        notes.append(f"{len(skipped)} audio files were skipped; the log says why: {first_few(skipped)}")
+    return notes
+
+
+def prepare(request: Request, out: Path) -> None:
+    root = request.folder("corpus", "folder")
+    require(request.channel != "each", "channel=each does not fit a person's folder; choose channel=0, 1 or mix")
+    scanner = _Scanner(request)
+    speakers = scanner.scan("corpus")
+    require(
+        len(speakers) >= 2,
+        f"{root} needs a folder of readable recordings for each of at least two speakers; found {len(speakers)}",
+    )
+    sets: dict[str, list[Labelled]] = {"enroll": [], "test": [], "everything": _labelled(speakers)}
+    for speaker, own in speakers.items():
+        enrolment, tests = _split(own)
+        sets["enroll"] += [(clip, speaker) for clip in enrolment]
+        sets["test"] += [(clip, speaker) for clip in tests]
+    require(sets["test"], f"{root} has too little audio to test on; give some speaker two recordings")
+    background: _Speakers = {}
+    if "background" in request.paths:
+        background = scanner.scan("background")
+        require(background, f"{request.paths['background']} holds no new, readable audio")
+    sets["train"] = _labelled(background) or sets["enroll"]
+
+    notes = _notes(request, speakers, background, scanner.skipped)
+    recordings = [recording for own in (*speakers.values(), *background.values()) for recording in own]
+    lowest = min(recordings, key=lambda recording: recording.rate)
+    if lowest.rate < 16000 and any(recording.rate != lowest.rate for recording in recordings):
+        notes.append(f"All audio is used at {lowest.rate} Hz, the rate of {Path(lowest.clip.source).name}.")
+    sets = _for_kaldi(sets, recordings, request, out)
+    write_corpus(out, sets, {}, sample_rate=lowest.rate, notes=[printable(note) for note in notes])

@@ -84,7 +84,8 @@ def corpus_module(job: Job) -> tuple[Any, Request]:
         require(key in module.PATHS, f"the {name} recipe takes no {key}=")
     paths = {key: job.path(key) for key in module.PATHS if key in job.plain}
     output = job.optional("out") or experiment_root(job.optional("exp"), job.chosen["recipe"])
-    return module, Request(paths, options, "ubm" in job.plain, output.resolve())
+    channel = job.config["channel"] if name == "folder" else None
+    return module, Request(paths, options, "ubm" in job.plain, output.resolve(), channel=channel)
 
 
 @cache

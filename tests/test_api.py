@@ -96,7 +96,7 @@ def test_silence_is_no_one_and_cannot_be_added(audio):
     [
         (np.zeros(99), None, "sample_rate"),
         (np.zeros(99), "8000", "sample_rate"),
-        (np.zeros((2, 9000)), 8000, "channels"),
+        (np.zeros((99, 9000)), 8000, "channels"),
         (np.zeros(99), 4000, "4000 Hz"),
         ("touch ran |", None, "not an audio file"),
     ],

@@ -1,55 +1,121 @@
-"""Reads audio as one channel at the front end's rate."""
+"""Opens recordings, and reads a clip of one as single voices."""
 
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Literal
+import stat
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from itertools import chain, islice
+from typing import Any, BinaryIO, Literal, TypeVar, cast
 
 import numpy as np
 import soundfile
 
-from speakerlib.errors import InputError, require
+from speakerlib.audio.arrays import Samples
+from speakerlib.audio.channels import Survey, mixed
+from speakerlib.audio.headers import read_header
+from speakerlib.audio.sound import TO_THE_END, Blocks, Sound
+from speakerlib.audio.uncompressed import open_uncompressed
+from speakerlib.errors import AudioError, InputError, require
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.kaldi.matrix import bytes_left
 from speakerlib.kaldi.sources import command_output, existing_path, is_command, open_source, split_offset
 
 Channel = int | Literal["mix", "each"] | None
+Result = TypeVar("Result")
 
 MAX_HOURS = 12
+MAX_STREAM_BYTES = 16 << 30
+WHOLE = Clip("", "")
 _TOO_LONG = f"the audio is over the limit of {MAX_HOURS} hours; cut it with segments"
 _MAX_OVERSHOOT = 0.5  # Seconds by which Kaldi lets a segment outlast its recording.
-_SAME_VOICE = 0.5  # Microphones in one room correlate above this; the two sides of a call do not.
+_SPOOLED_BYTES = 32 << 20  # More of a pipe than this waits in a temporary file.
+_BLOCKS_TO_GUESS_FROM = 3
 
 
 @contextmanager
-def naming(clip: Clip) -> Iterator[None]:
-    """Makes whatever goes wrong with a clip an error that names it."""
+def naming(name: str, where: str = "") -> Iterator[None]:
+    """Makes whatever goes wrong with a recording an `AudioError` that names it, and the line that lists it."""
     try:
         yield
-    except (InputError, soundfile.SoundFileError) as error:
-        problem = str(error)
-        if isinstance(error, soundfile.LibsndfileError):
-            problem = (
-                f"cannot be read as audio ({error.error_string.rstrip('.')}); it is damaged, or needs converting to WAV"
-            )
-        parts = clip.where, "" if clip.source[:40] in problem else clip.source, problem
-        raise InputError(": ".join(filter(None, parts))) from None
+    except (InputError, OSError, soundfile.SoundFileError) as error:
+        problem = getattr(error, "strerror", None) or str(error)
+        is_named = problem.startswith((f"{name} is not ", "the command "))
+        raise AudioError(": ".join(filter(None, (where, "" if is_named else name, problem)))) from None
 
 
-def opened(clip: Clip) -> soundfile.SoundFile:
-    """The clip's whole recording, which can seek."""
-    with naming(clip):
-        sound = _open(*audio_place(clip), clip.cwd)
-        if sound.seekable():
-            return sound
-        with sound:  # GSM and other telephone codecs.
-            require(sound.frames <= MAX_HOURS * 3600 * sound.samplerate, _TOO_LONG)
-            decoded = io.BytesIO()
-            soundfile.write(decoded, sound.read(sound.frames, "int16"), sound.samplerate, format="RF64")
-        decoded.seek(0)
-        return soundfile.SoundFile(decoded)
+def name_of(audio: object) -> str:
+    """For messages. Bytes and arrays have none."""
+    if isinstance(audio, str | os.PathLike):
+        return os.fsdecode(audio)
+    name = getattr(audio, "name", "") if hasattr(audio, "read") else ""
+    return name if isinstance(name, str) else ""
+
+
+@contextmanager
+def open_audio(audio: object, sample_rate: float | None = None) -> Iterator[Sound]:
+    """A path, the bytes of a file, a binary file object, or samples at this rate. A path is never a command."""
+    if isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview) or hasattr(audio, "read"):
+        with _stream_of(audio) as stream, _seekable(stream) as seekable, closing(_decoder(seekable)) as sound:
+            yield sound
+    else:
+        yield Samples(audio, sample_rate)
+
+
+@contextmanager
+def open_clip(clip: Clip) -> Iterator[Sound]:
+    """The whole recording that a line of wav.scp points to. Errors in opening it are named."""
+    with naming(clip.source, clip.where):
+        stream = _stream_of_clip(clip)
+    with stream:
+        with naming(clip.source, clip.where):
+            sound = _decoder(stream, is_command(clip.source))
+        with closing(sound):
+            yield sound
+
+
+def _decoder(stream: BinaryIO, from_command: bool = False) -> Sound:
+    header = read_header(stream)
+    require(header.size, "cannot be read as audio; it is empty", AudioError)
+    if not from_command:  # A command that succeeds has written everything, whatever size it foresaw.
+        header.require_whole()
+    if sound := open_uncompressed(stream, header):
+        return sound
+    from speakerlib.audio.compressed import Compressed
+
+    return Compressed(stream, header)
+
+
+def _stream_of(audio: Any) -> AbstractContextManager[BinaryIO]:
+    if isinstance(audio, bytes | bytearray | memoryview):
+        return io.BytesIO(audio)
+    if not isinstance(audio, str | os.PathLike):
+        return nullcontext(audio.buffer if isinstance(audio, io.TextIOWrapper) else audio)
+    mode = os.stat(audio).st_mode if os.path.exists(audio) else 0
+    if not (stat.S_ISREG(mode) or stat.S_ISFIFO(mode)):
+        raise AudioError(f"{name_of(audio)} is not an audio file")
+    return io.FileIO(audio)
+
+
+@contextmanager
+def _seekable(stream: BinaryIO) -> Iterator[BinaryIO]:
+    """What is left of a stream. Many containers keep their index at the end, so a pipe is copied first."""
+    if isinstance(stream, io.FileIO | io.BufferedReader | io.BytesIO) and stream.seekable():
+        position = stream.tell()
+        if position in (0, stream.seek(0, io.SEEK_END)):  # At its end, it has just been written or read.
+            try:
+                yield stream
+            finally:
+                stream.seek(position)
+            return
+        stream.seek(position)
+    with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES) as copy:
+        require(not isinstance(stream, io.TextIOBase), 'a file of audio must be opened with "rb"', AudioError)
+        while data := stream.read(1 << 20):
+            copy.write(data)
+            require(copy.tell() <= MAX_STREAM_BYTES, "the stream is over the limit of 16 GiB", AudioError)
+        yield cast(BinaryIO, copy)
 
 
 def audio_place(clip: Clip) -> tuple[str, int]:
@@ -58,19 +124,13 @@ def audio_place(clip: Clip) -> tuple[str, int]:
     return (file, offset) if offset and not os.path.isfile(os.path.join(clip.cwd, clip.source)) else (clip.source, 0)
 
 
-def _open(source: str, offset: int, cwd: str) -> soundfile.SoundFile:
-    """A file goes by its name, which frees the GIL for decoding."""
+def _stream_of_clip(clip: Clip) -> BinaryIO:
+    source, offset = audio_place(clip)
     if offset:
-        return soundfile.SoundFile(_wav_in_archive(source, offset, cwd))
+        return _wav_in_archive(source, offset, clip.cwd)
     if is_command(source):
-        return soundfile.SoundFile(_fill_in_wav_length(command_output(source, cwd)))
-    path = existing_path(source, cwd)
-    require(not path.lower().endswith(".raw"), "raw audio does not state its format; convert it to WAV")
-    sound = soundfile.SoundFile(os.fsencode(path))
-    if sound.frames:
-        return sound
-    sound.close()
-    return soundfile.SoundFile(_fill_in_wav_length(io.BytesIO(Path(path).read_bytes())))
+        return command_output(source, clip.cwd)
+    return io.FileIO(existing_path(source, clip.cwd))
 
 
 def _wav_in_archive(file: str, offset: int, cwd: str) -> io.BytesIO:
@@ -86,72 +146,88 @@ def _wav_in_archive(file: str, offset: int, cwd: str) -> io.BytesIO:
         return io.BytesIO(header + stream.read(size))
 
 
-def _fill_in_wav_length(stream: io.BytesIO) -> io.BytesIO:
-    """Pipes and interrupted recorders state no length. Kaldi takes 0 for "to the end"; libsndfile does not."""
-    data = stream.getbuffer()
-    if data[:4] == b"RIFF" and (start := bytes(data[:512]).find(b"data\0\0\0\0")) > 0:
-        data[start + 4 : start + 8] = b"\xff" * 4
-    return stream
+def has_random_access(clip: Clip) -> bool:
+    """Whether a part of the recording can be read without all that comes before it."""
+    if is_command(clip.source) or audio_place(clip)[1]:
+        return False
+    with naming(clip.source, clip.where), _stream_of_clip(clip) as stream:
+        sound = open_uncompressed(stream, read_header(stream))
+        if sound:
+            sound.close()
+        return sound is not None
 
 
-def decoded_blocks(sound: soundfile.SoundFile) -> Iterator[np.ndarray]:
-    """The whole recording. Damage beyond the header shows only here."""
-    while len(block := sound.read(1 << 18, dtype="float32")):
-        require(np.isfinite(block).all(), "it holds NaN or infinity")
+def require_inside(sound: Sound, clip: Clip) -> None:
+    """As far as the recording's length is known."""
+    require((clip.channel or 0) < sound.channels, f"there is no channel {clip.channel} in the recording", AudioError)
+    if sound.length is None:
+        return
+    seconds = sound.length / sound.rate
+    if clip.end > seconds + _MAX_OVERSHOOT or (clip.start >= seconds and clip.start > 0):
+        raise AudioError(
+            f"the segment from {clip.start:g} to {clip.end:g} s lies outside the recording of {seconds:.2f} s"
+        )
+
+
+def clip_blocks(sound: Sound, clip: Clip = WHOLE) -> Iterator[np.ndarray]:
+    """The clip's samples, with all channels."""
+    require_inside(sound, clip)
+    limit = MAX_HOURS * 3600
+    too_long = sound.outlasts(clip.start + limit) if clip.end < 0 else clip.end - clip.start > limit
+    require(not too_long, _TOO_LONG, AudioError)
+    first = int(clip.start * sound.rate + 0.5)
+    end = TO_THE_END if clip.end < 0 else int(clip.end * sound.rate + 0.5)
+    count = 0
+    for block in sound.blocks(first, end):
+        count += len(block)
+        require(count <= limit * sound.rate, _TOO_LONG, AudioError)
         yield block
+    require_inside(sound, clip)
 
 
-def clip_span(sound: soundfile.SoundFile, clip: Clip) -> tuple[int, int]:
-    """The clip's first sample and its length."""
-    rate, seconds = sound.samplerate, sound.frames / sound.samplerate
-    inside = clip.end <= seconds + _MAX_OVERSHOOT and (clip.start < seconds or clip.start == 0)
-    require(inside, f"the segment from {clip.start:g} to {clip.end:g} s lies outside the recording of {seconds:.2f} s")
-    require((clip.channel or 0) < sound.channels, f"there is no channel {clip.channel} in the recording")
-    first = int(clip.start * rate + 0.5)
-    count = (sound.frames if clip.end < 0 else min(sound.frames, int(clip.end * rate + 0.5))) - first
-    require(count <= MAX_HOURS * 3600 * rate, _TOO_LONG)
-    return first, count
+def read_voices(
+    sound: Sound, clip: Clip, channel: Channel, use: Callable[[Blocks], Result]
+) -> list[tuple[int | None, Result]]:
+    """What `use` makes of each voice's samples, at the recording's rate, and the channel if it is one of several.
 
-
-def read_clip(sound: soundfile.SoundFile, clip: Clip, rate: float, channel: Channel) -> np.ndarray:
-    """One channel at this rate, as int16 or as float32 between -1 and 1."""
-    first, count = clip_span(sound, clip)
-    if first != sound.tell():
-        sound.seek(first)
-    if (sound.subtype, sound.channels, sound.samplerate) == ("PCM_16", 1, rate):
-        return sound.read(count, dtype="int16")  # Several times as fast as libsndfile's conversion to floats.
-    samples = sound.read(count, dtype="float32", always_2d=True)
-    return conform(samples, sound.samplerate, rate, channel if clip.channel is None else clip.channel)
-
-
-def conform(samples: np.ndarray, rate: float, target_rate: float, channel: Channel) -> np.ndarray:
-    """From float32 (samples, channels) between -1 and 1 to one channel at the target rate."""
-    require(
-        rate >= target_rate,
-        f"the audio is sampled at {rate:g} Hz, but the front end needs {target_rate:g} Hz; "
-        f"use models made with features.mfcc.sample_frequency={rate:g}",
-    )
-    mono = _one_channel(samples, channel)
-    if rate == target_rate or not len(mono):
-        return mono
-    import soxr
-
-    return soxr.resample(mono, rate, target_rate)
-
-
-def _one_channel(samples: np.ndarray, channel: Channel) -> np.ndarray:
-    count = samples.shape[1]
-    if count == 1:
-        return samples[:, 0]
+    There is one voice unless the channel is "each". `use` must read all of its blocks, and may be called again.
+    """
+    if sound.channels == 1:
+        return [(None, use(mixed(clip_blocks(sound, clip), (0,))))]
+    channel = channel if clip.channel is None else clip.channel
     if isinstance(channel, int):
-        require(0 <= channel < count, f"there is no channel {channel}; the audio has {count}, counted from 0")
-        return samples[:, channel]
+        problem = f"there is no channel {channel}; the audio has {sound.channels}, counted from 0"
+        require(0 <= channel < sound.channels, problem, AudioError)
+        return [(channel, use(mixed(clip_blocks(sound, clip), (channel,))))]
     if channel == "mix":
-        return samples @ np.full(count, 1 / count, np.float32)
-    products = (samples.T @ samples).astype(np.float64)
-    levels = np.sqrt(np.diag(products))
-    loudest = levels.argmax()
-    audible = levels >= 1e-3 * levels[loudest]
-    if (products[loudest] < _SAME_VOICE * levels * levels[loudest])[audible].any():
-        raise InputError(f"its {count} channels differ, as the sides of a call do; choose with channel=0, 1 or mix")
-    return samples @ (audible / max(1, audible.sum())).astype(np.float32)
+        return [(None, use(mixed(clip_blocks(sound, clip), range(sound.channels))))]
+
+    # Only the whole clip tells its sides, but its start nearly always agrees, which saves decoding it twice.
+    survey = Survey(sound.rate, sound.channels)
+    blocks = survey.watching(clip_blocks(sound, clip))
+    start = list(islice(blocks, _BLOCKS_TO_GUESS_FROM))
+    guess = survey.sides()[0]
+    results = {guess: use(mixed(chain(start, blocks), guess))}
+    sides = survey.sides()
+    if len(sides) > 1 and channel is None:
+        sides = [_only_side(sound, clip)]
+    if guess not in sides:
+        results.clear()
+    for side in sides:
+        if side not in results:
+            results[side] = use(mixed(clip_blocks(sound, clip), side))
+    return [(side[0] if len(sides) > 1 else None, results[side]) for side in sides]
+
+
+def _only_side(sound: Sound, clip: Clip) -> tuple[int, ...]:
+    """A segment whose channels differ may yet be a noisy stretch of one voice, which the whole recording shows."""
+    if sound.sides is None and (clip.start, clip.end) != (WHOLE.start, WHOLE.end):
+        survey = Survey(sound.rate, sound.channels)
+        for block in sound.blocks():
+            survey.add(block)
+        sound.sides = survey.sides()
+    if sound.sides and len(sound.sides) == 1:
+        return sound.sides[0]
+    raise AudioError(
+        f"its {sound.channels} channels differ, as the sides of a call do; choose with channel=0, 1, mix or each"
+    )

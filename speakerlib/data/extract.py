@@ -2,19 +2,22 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from speakerlib.audio.reading import Channel, audio_place, naming, opened, read_clip
+from speakerlib.audio.reading import Channel, audio_place, has_random_access, naming, open_clip
 from speakerlib.data.dataset import NO_SPEECH
 from speakerlib.data.frames import require_finite
-from speakerlib.errors import InputError, first_few, require
-from speakerlib.frontend.chain import features_of_cepstra, features_of_samples
+from speakerlib.data.recordings import hear_clip, only_voice
+from speakerlib.errors import AudioError, InputError, first_few, require
+from speakerlib.frontend.chain import features_of_cepstra
 from speakerlib.frontend.settings import RECORD, FrontEnd
 from speakerlib.kaldi.data_dir import Clip, read_clips, read_optional, read_speakers, require_folder, write_speakers
 from speakerlib.kaldi.lists import write_table
@@ -27,6 +30,8 @@ from speakerlib.runtime.files import output_folder, stamp, write_json
 
 log = logging.getLogger(__name__)
 
+SPANS = "utt2spans"  # Where in each utterance its kept frames lie.
+_BYTES_PER_SECOND = 32000
 _TASK_BYTES = 4 << 20
 _TASK_UTTERANCES = 32
 
@@ -34,26 +39,28 @@ _TASK_UTTERANCES = 32
 class Utterance(NamedTuple):
     key: str
     frames: np.ndarray
+    positions: np.ndarray  # Each frame's number in the utterance.
     seconds: float
 
 
-def from_audio(front_end: FrontEnd, channel: Channel, clips: Iterable[Clip]) -> list[Utterance]:
-    """Consecutive clips of one recording share its opening, so its command runs once."""
-    utterances, rate = [], front_end.mfcc.sample_frequency
-    for _, group in groupby(clips, lambda clip: clip.source):
+def from_audio(front_end: FrontEnd, channel: Channel, clips: Sequence[Clip]) -> list[Utterance]:
+    """The clips of one recording are read in one pass, so its command runs once and it is decoded once."""
+    utterances = {}
+    for _, group in groupby(sorted(clips, key=attrgetter("source", "start")), attrgetter("source")):
         parts = list(group)
-        with opened(parts[0]) as sound:
+        with open_clip(parts[0]) as sound:
             for clip in parts:
-                with naming(clip):
-                    samples = read_clip(sound, clip, rate, channel)
-                    utterances.append(Utterance(clip.key, features_of_samples(samples, front_end), len(samples) / rate))
-    return utterances
+                with naming(clip.source, clip.where):
+                    heard = only_voice(hear_clip(sound, clip, front_end, channel))
+                utterances[clip.key] = Utterance(clip.key, heard.frames, heard.positions, heard.seconds)
+    return [utterances[clip.key] for clip in clips]
 
 
 def _from_raw(front_end: FrontEnd, described: bool, pairs: list[tuple[Entry, Entry]]) -> list[Utterance]:
     utterances = []
     for features, vad in pairs:
-        cepstra, voiced = features.read(), vad.read()
+        cepstra = features.read()
+        voiced = vad.read()
         require(cepstra.ndim == 2 or not cepstra.size, f"{features.where} is a vector, not a matrix of features")
         require(
             voiced.size == len(cepstra),
@@ -68,28 +75,36 @@ def _from_raw(front_end: FrontEnd, described: bool, pairs: list[tuple[Entry, Ent
                 f"{features.where} has {cepstra.shape[1]} dimensions, but num-ceps is {front_end.mfcc.num_ceps}",
             )
             frames = features_of_cepstra(aligned_copy(cepstra), cepstra.shape[1], voiced.ravel() == 1, front_end)
-        utterances.append(Utterance(features.key, frames, len(cepstra) * front_end.mfcc.frame_shift / 1000))
+        seconds = len(cepstra) * front_end.mfcc.frame_shift / 1000
+        utterances.append(Utterance(features.key, frames, np.flatnonzero(voiced), seconds))
     return utterances
 
 
-def _audio_tasks(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
-    """Lists of clips of about equal work. The clips of a command or an archive's entry stay together."""
-
-    def read_whole(clip: Clip) -> bool:
-        return is_command(clip.source) or audio_place(clip)[1] > 0
-
-    recordings: dict[str, list[Clip]] = {}
+def _inseparable(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
+    """Groups the clips of each recording that has to be read from its start, such as a command's or an MP3."""
+    recordings = defaultdict(list)
     for clip in clips:
-        recordings.setdefault(clip.source if read_whole(clip) else clip.key, []).append(clip)
+        recordings[clip.source].append(clip)
+    for parts in recordings.values():
+        first = parts[0]
+        if not is_command(first.source):
+            file = audio_place(first)[0]
+            require(os.path.isfile(file), f"{first.where}: {file} is not a file; a command must end in |", AudioError)
+        if len(parts) > 1 and has_random_access(first):
+            yield from ([clip] for clip in parts)
+        else:
+            yield parts
 
-    def size(parts: list[Clip]) -> int:
-        clip = parts[0]
-        if read_whole(clip):
-            return len(parts) * _TASK_BYTES // 8
-        return int(32000 * (clip.end - clip.start)) if clip.end > 0 else (stamp(clip.source) or (0,))[0]
 
-    for group in batched(recordings.values(), size, _TASK_BYTES, _TASK_UTTERANCES):
-        yield [clip for parts in group for clip in parts]
+def _bytes_of_work(clips: list[Clip]) -> int:
+    """A rough figure. A command's size is unknown."""
+    total = 0
+    for clip in clips:
+        if clip.end > 0:
+            total += int(_BYTES_PER_SECOND * (clip.end - clip.start))
+        else:
+            total += (stamp(clip.source) or (_TASK_BYTES // 8,))[0]
+    return total
 
 
 def audio_tasks(data: Path) -> list[list[Clip]]:
@@ -97,10 +112,8 @@ def audio_tasks(data: Path) -> list[list[Clip]]:
     require((data / "wav.scp").is_file(), f"{data} has neither wav.scp nor feats.scp")
     clips = read_clips(data)
     require(clips, f"{data / 'wav.scp'} lists no utterances")
-    for clip in {clip.source: clip for clip in clips.values() if not is_command(clip.source)}.values():
-        file = audio_place(clip)[0]
-        require(os.path.isfile(file), f"{clip.where}: {file} is not a file; a command must end in |")
-    return list(_audio_tasks(clips[key] for key in sorted(clips)))
+    groups = _inseparable(clips[key] for key in sorted(clips))
+    return [list(chain(*task)) for task in batched(groups, _bytes_of_work, _TASK_BYTES, _TASK_UTTERANCES)]
 
 
 def uses_raw_features(data: Path, front_end: FrontEnd) -> bool:
@@ -113,20 +126,57 @@ def _extract(
     """The utterances' ids, and their features as they are computed."""
     if uses_raw_features(data, front_end):
         log.info("%s: starting from Kaldi's feats.scp and vad.scp", data)
-        entries, vads = read_script(data / "feats.scp"), read_script(data / "vad.scp")
+        entries = read_script(data / "feats.scp")
+        vads = read_script(data / "vad.scp")
         require(entries, f"{data / 'feats.scp'} is empty")
         missing = [key for key in entries if key not in vads]
         require(not missing, f"{data / 'vad.scp'} lacks {len(missing)} of the utterances: {first_few(missing)}")
         pairs = list(batched(((entries[key], vads[key]) for key in sorted(entries)), lambda _: 1, _TASK_UTTERANCES))
         return list(entries), engine.map(partial(_from_raw, front_end, described), pairs, "features")
     if not (data / "wav.scp").is_file() and (data / "feats.scp").is_file():
-        raw = (data / "vad.scp").is_file()
-        remedy = "its raw features need features=kaldi_sid" if raw else "add a vad.scp if its features are raw"
-        raise InputError(f"{data} has no wav.scp; {remedy}{'' if raw else ', or else use them as they are'}")
+        if (data / "vad.scp").is_file():
+            raise InputError(f"{data} has no wav.scp; its raw features need features=kaldi_sid")
+        raise InputError(f"{data} has no wav.scp; add a vad.scp if its features are raw, or else use them as they are")
+    require(
+        channel != "each",
+        "channel=each does not fit a data directory, whose utterances have one speaker each; "
+        "give each side a line in segments, with its channel as the fifth field",
+    )
     log.info("%s: starting from wav.scp", data)
     tasks = audio_tasks(data)
     keys = [clip.key for task in tasks for clip in task]
     return keys, engine.map(partial(from_audio, front_end, channel), tasks, "features")
+
+
+class _Stored(NamedTuple):
+    offset: int
+    frames: int
+    dim: int
+    seconds: float
+    spans: str
+
+
+def _spans(positions: np.ndarray) -> str:
+    """The first number of each run of positions, and the number after its last."""
+    padded = np.concatenate(([-2], positions, [-2]))
+    breaks = np.flatnonzero(padded[1:] != padded[:-1] + 1)
+    firsts = positions[breaks[:-1]].tolist()
+    lasts = positions[breaks[1:] - 1].tolist()
+    return " ".join(f"{first} {last + 1}" for first, last in zip(firsts, lasts, strict=True))
+
+
+def _write_archive(path: Path, results: Iterable[list[Utterance]]) -> dict[str, _Stored]:
+    """Of the utterances that hold speech."""
+    stored = {}
+    with path.open("wb") as stream:
+        for batch in results:
+            spoken = [utterance for utterance in batch if len(utterance.frames)]
+            content, offsets = archive_of({utterance.key: utterance.frames for utterance in spoken})
+            start = stream.tell()
+            stream.write(content)
+            for key, frames, positions, seconds in spoken:
+                stored[key] = _Stored(start + offsets[key], len(frames), frames.shape[1], seconds, _spans(positions))
+    return stored
 
 
 def make_features(
@@ -139,7 +189,8 @@ def make_features(
     ours = (out / NO_SPEECH).exists() and not (out / "vad.scp").exists()
     require(ours or not theirs, f"{out} holds data that this step did not write; choose another out=")
     keys, results = _extract(data, front_end, channel, described, engine)
-    speakers, sexes = read_speakers(data, keys), read_optional(data, "spk2gender")
+    speakers = read_speakers(data, keys)
+    sexes = read_optional(data, "spk2gender")
     described = described or not uses_raw_features(data, front_end)
     # A new name leaves the earlier feats.scp whole until the moment that it is replaced.
     archive = out.resolve() / f"feats.{os.urandom(4).hex()}.ark"
@@ -151,30 +202,22 @@ def make_features(
 
     with output_folder(out, "feats.scp", delete_earlier) as staging:
         earlier += out.glob("feats.????????.ark") if ours else ()
-        offsets, lengths, seconds, dims = {}, {}, {}, {}
-        with (staging / archive.name).open("wb") as stream:
-            for batch in results:
-                spoken = [utterance for utterance in batch if len(utterance.frames)]
-                (content, places), start = archive_of({key: frames for key, frames, _ in spoken}), stream.tell()
-                stream.write(content)
-                for key, frames, duration in spoken:
-                    offsets[key], lengths[key], seconds[key] = start + places[key], len(frames), duration
-                    dims[frames.shape[1]] = key
-        require(
-            len(dims) < 2, f"{data} mixes feature dimensions: " + ", ".join(f"{k} gives {d}" for d, k in dims.items())
-        )
-        silent = sorted(set(keys) - set(offsets))
-        require(offsets, f"none of the {len(keys)} utterances in {data} holds speech: {first_few(silent)}")
+        stored = _write_archive(staging / archive.name, results)
+        examples = {entry.dim: f"{key} gives {entry.dim}" for key, entry in stored.items()}
+        require(len(examples) < 2, f"{data} mixes feature dimensions: {', '.join(examples.values())}")
+        silent = sorted(set(keys) - set(stored))
+        require(stored, f"none of the {len(keys)} utterances in {data} holds speech: {first_few(silent)}")
         if silent:
             log.warning(
                 "%d utterances hold no speech, and their trials will be rejections: %s", len(silent), first_few(silent)
             )
-        write_table(staging / "feats.scp", ((key, f"{archive}:{offset}") for key, offset in offsets.items()))
-        write_table(staging / "utt2num_frames", ((key, str(count)) for key, count in lengths.items()))
-        write_table(staging / "utt2dur", ((key, f"{duration:.3f}") for key, duration in seconds.items()))
+        write_table(staging / "feats.scp", ((key, f"{archive}:{entry.offset}") for key, entry in stored.items()))
+        write_table(staging / "utt2num_frames", ((key, str(entry.frames)) for key, entry in stored.items()))
+        write_table(staging / "utt2dur", ((key, f"{entry.seconds:.3f}") for key, entry in stored.items()))
+        write_table(staging / SPANS, ((key, entry.spans) for key, entry in stored.items()))
         write_table(staging / NO_SPEECH, ((key, speakers[key]) for key in silent))
-        write_speakers(staging, {key: speakers[key] for key in offsets}, sexes)
+        write_speakers(staging, {key: speakers[key] for key in stored}, sexes)
         write_json(staging / RECORD, front_end.record(described))
         if ours and not (staging / "spk2gender").exists():
             earlier.append(out / "spk2gender")
-    log.info("%s: %d utterances, %d frames", out, len(offsets), sum(lengths.values()))
+    log.info("%s: %d utterances, %d frames", out, len(stored), sum(entry.frames for entry in stored.values()))

@@ -1,20 +1,21 @@
-"""The features of a recording that a user hands over."""
+"""The features of a recording."""
 
 import os
-from numbers import Real
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import IO, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from speakerlib.audio.reading import Channel, conform
-from speakerlib.data.extract import from_audio
-from speakerlib.errors import require
-from speakerlib.frontend.chain import features_of_samples
+from speakerlib.audio.reading import WHOLE, Channel, name_of, naming, open_audio, read_voices
+from speakerlib.audio.sound import Blocks, Sound, resampled
+from speakerlib.errors import AudioError, require
+from speakerlib.frontend.chain import Features, features_of_blocks
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.kaldi.data_dir import Clip
 
-# A path, or samples as (samples,) or (samples, channels): floats between -1 and 1, or signed integers.
-Audio = str | os.PathLike[str] | np.ndarray
+# A path, the bytes of a file, a binary file object, or samples with the channels along either axis.
+Audio = str | os.PathLike[str] | bytes | IO[bytes] | Sequence[float] | ArrayLike
 
 
 class Heard(NamedTuple):
@@ -27,30 +28,38 @@ class Heard(NamedTuple):
 
 
 def hear(audio: Audio, sample_rate: float | None, front_end: FrontEnd, channel: Channel) -> list[Heard]:
-    """One result, or with channel="each" one for each side of a call."""
-    frames = features_of_audio(audio, sample_rate, front_end, channel)
-    seconds = len(frames) * front_end.mfcc.frame_shift / 1000
-    return [Heard(frames, np.arange(len(frames)), seconds, channel if isinstance(channel, int) else None)]
+    """One result, or with channel="each" one for each side of a call. A bad recording raises `AudioError`."""
+    with naming(name_of(audio)), open_audio(audio, sample_rate) as sound:
+        return hear_clip(sound, WHOLE, front_end, channel)
 
 
 def features_of_audio(audio: Audio, sample_rate: float | None, front_end: FrontEnd, channel: Channel) -> np.ndarray:
-    """(frames of speech, D)."""
-    if not isinstance(audio, np.ndarray):
-        require(isinstance(audio, str | os.PathLike), f"audio is a path or a numpy array, not a {type(audio).__name__}")
-        path = os.fspath(audio)
-        require(os.path.isfile(path) and not path.endswith("|"), f"{path} is not an audio file")
-        return from_audio(front_end, channel, [Clip("", path)])[0].frames
+    """(frames of speech, D), of one voice."""
+    sides = hear(audio, sample_rate, front_end, channel)
+    with naming(name_of(audio)):
+        return only_voice(sides).frames
+
+
+def only_voice(sides: list[Heard]) -> Heard:
+    if len(sides) > 1:
+        channels = " or ".join(str(side.channel) for side in sides)
+        raise AudioError(f"channel=each gives {len(sides)} sides, but one voice is needed; choose channel={channels}")
+    return sides[0]
+
+
+def hear_clip(sound: Sound, clip: Clip, front_end: FrontEnd, channel: Channel) -> list[Heard]:
+    """Positions count from the clip's start."""
+    rate = front_end.mfcc.sample_frequency
     require(
-        isinstance(sample_rate, Real) and 0 < float(sample_rate) < 1e7,
-        "an array of samples needs its sample_rate=, as a number",
+        sound.rate >= rate,
+        f"the audio is sampled at {sound.rate:g} Hz, but the front end needs {rate:g} Hz; "
+        f"use models made with features.mfcc.sample_frequency={sound.rate:g}",
+        AudioError,
     )
-    shaped = audio.ndim == 1 or (audio.ndim == 2 and 1 <= audio.shape[1] <= 64)
-    require(
-        shaped and audio.dtype.kind in "fi",
-        f"expected floats or signed integers as (samples,) or (samples, channels), not {audio.dtype} {audio.shape}",
-    )
-    # Python's own integers become int64; they hold 16-bit samples.
-    scale = 1.0 if audio.dtype.kind == "f" else 2.0 ** (1 - 8 * (2 if audio.itemsize == 8 else audio.itemsize))
-    samples = (audio[:, None] if audio.ndim == 1 else audio).astype(np.float32) * np.float32(scale)
-    mono = conform(samples, sample_rate or 0, front_end.mfcc.sample_frequency, channel)
-    return features_of_samples(mono, front_end)
+    if channel is None and front_end.first_channel:
+        channel = 0
+
+    def features(blocks: Blocks) -> Features:
+        return features_of_blocks(resampled(blocks, sound.rate, rate), front_end)
+
+    return [Heard(*found, side) for side, found in read_voices(sound, clip, channel, features)]

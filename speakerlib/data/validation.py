@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from speakerlib.audio.reading import clip_span, decoded_blocks, naming, opened
+from speakerlib.audio.reading import naming, open_clip, require_inside
 from speakerlib.data.frames import require_finite
 from speakerlib.errors import InputError
 from speakerlib.kaldi.data_dir import Clip, read_clips, require_folder
@@ -37,15 +37,15 @@ def _check_recordings(recordings: list[tuple[str, list[Clip]]]) -> list[str]:
     for where, clips in recordings:
         whole = clips[0]._replace(where=where)
         try:
-            with opened(whole) as sound:
+            with open_clip(whole) as sound:
+                with naming(whole.source, where):
+                    deque(sound.blocks(), maxlen=0)  # Damage beyond the header shows only in decoding.
                 for clip in clips:
                     try:
-                        clip_span(sound, clip)
+                        require_inside(sound, clip)
                     except InputError as error:
                         problems.append(f"{clip.where}: {error}")
-                with naming(whole):
-                    deque(decoded_blocks(sound), maxlen=0)
-        except (InputError, OSError) as error:
+        except InputError as error:
             problems.append(str(error))
     return problems
 

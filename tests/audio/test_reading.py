@@ -54,7 +54,9 @@ def test_audio_formats_read_alike(cli, name, rate, kind, subtype, channels, tole
     soundfile.write("clean.wav", babble(2, 8000), 8000)
     soundfile.write(name, np.outer(babble(2, rate), channels), rate, subtype, format=kind)
     lists("data", {"a": "clean.wav", "b": name})
-    cli(f"{FEATURES} {PLAIN} features.mfcc.sample_frequency=8000 features.mfcc.high_freq=3400")
+    cli(
+        f"{FEATURES} {PLAIN} features.first_channel=false features.mfcc.sample_frequency=8000 features.mfcc.high_freq=3400"
+    )
     clean, other = read_features("out").values()
     other = other[: len(clean)] if subtype == "GSM610" else other  # It pads to whole blocks.
     assert abs(clean - other)[clean[:, 0] > np.median(clean[:, 0])].mean() < tolerance

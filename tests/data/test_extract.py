@@ -15,7 +15,11 @@ from helpers import (
     snapshot,
     write,
 )
+from speakerlib.data.extract import make_features
+from speakerlib.errors import InputError
 from speakerlib.evaluation.ranking import REJECTED
+from speakerlib.frontend.settings import FrontEnd
+from speakerlib.runtime.engine import Engine
 
 
 def test_raw_vad_selects_frames_and_must_fit(cli):
@@ -69,3 +73,18 @@ def test_users_folders_are_never_overwritten(noisy, cli):
     cli(FEATURES)
     assert Path("out/notes").read_text() == "mine"
     assert len(list(Path("out").glob("*.ark"))) == 1
+
+
+def test_features_keep_the_times_of_their_frames(cli):
+    write("raw", "[\n 0 0\n 1 1\n 2 2\n 3 3\n 4 4 ]\n")
+    write("vad", "[ 0 1 1 0 1 ]\n")
+    write("data/feats.scp", "u raw\n")
+    write("data/utt2spk", "u s\n")
+    write("data/vad.scp", "u vad\n")
+    cli(f"{FEATURES} features=kaldi_sid")
+    assert Path("out/utt2spans").read_text() == "u 1 3 4 5\n"
+
+
+def test_a_data_directory_refuses_each_side(noisy):
+    with pytest.raises(InputError, match="a line in segments"):
+        make_features(noisy, Path("out"), FrontEnd(), Engine(1), "each")

@@ -1,12 +1,18 @@
+import json
 import os
 from pathlib import Path
 
 import numpy as np
 import soundfile
+from media import encoded, voice, wav
 
 from helpers import metrics, read_features, snapshot, write
 from speakerlib import Recognizer
+from speakerlib.data.names import display_name
 from speakerlib.kaldi.data_dir import read_clips
+from speakerlib.kaldi.lists import read_pairs
+from speakerlib.local.corpus import Request
+from speakerlib.local.folder import prepare
 
 
 def test_folder_recipe_on_an_untidy_folder(demo, cli):
@@ -73,3 +79,71 @@ def test_folder_recipe_with_one_recording_each_and_a_background(demo, cli):
     cli("remove models=exp/models speaker=p1")
     assert not any(b"more.wav" in data for data in snapshot("exp/models").values())
     cli("run recipe=folder corpus=people/p0 exp=exp", fails="at least two speakers")
+
+
+def prepared(channel=None):
+    """The speaker of each file that the recipe uses, and its notes."""
+    out = Path(f"data-{channel}").absolute()
+    out.mkdir()
+    prepare(Request({"corpus": Path("people")}, destination=out, channel=channel), out)
+    speakers = read_pairs(out / "everything/utt2spk")
+    used = {
+        os.path.relpath(os.path.realpath(clip.source), "people"): display_name(speakers[key])
+        for key, clip in read_clips(out / "everything").items()
+    }
+    return used, " ".join(json.loads((out / "corpus.json").read_text())["notes"])
+
+
+def test_real_files_win_over_links_and_a_call_is_skipped(caplog):
+    write("people/ana/1.m4a", encoded(voice(3), "ipod", "aac"))
+    write("people/ana/2.wav", wav(np.column_stack([voice(3, 1), -voice(3, 1)])))
+    write("people/bo/day/3.wav", wav(voice(3, 2)))
+    write("people/bo/call.wav", wav(np.column_stack([voice(3, 3), voice(3, 4)])))
+    for link, target in {"ana/0.wav": "../bo/day/3.wav", "ana/bo": "../bo", "bo/ana": "../ana", "al": "bo"}.items():
+        os.symlink(target, f"people/{link}")
+    used, notes = prepared()
+    assert used == {"ana/1.m4a": "ana", "ana/2.wav": "ana", "bo/day/3.wav": "bo"}
+    assert "2 audio files were skipped; the log says why: call.wav, 0.wav" in notes
+    assert "call.wav: its 2 channels differ" in caplog.text
+    assert prepared(channel=1)[0]["bo/call.wav"] == "bo"
+
+
+def test_any_name_is_used(demo, cli):
+    latin = os.fsdecode(b"caf\xe9")
+    names = [
+        f"{latin}.wav",
+        "two\nlines.wav",
+        "pipe |",
+        "end ",
+        "end",
+        " ",
+        "at:12",
+        "\ufeff.wav",
+        "é.wav",
+        "e\u0301.wav",
+    ]
+    files = {f"{latin}/{name}": latin for name in names} | {"bo/a.wav": "bo", "bo/b.wav": "bo"}
+    for name, source in zip(files, sorted((demo / "data/audio").glob("voice0000-*")), strict=False):
+        write(f"people/{name}", source.read_bytes())
+    write(f"people/bo/{latin}.mp3", "damaged")
+    assert prepared()[0] == files
+    assert "caf\\udce9.mp3" in cli("run recipe=folder corpus=people exp=exp").out
+    assert len(read_features("exp/features/everything")) == len(files)
+
+
+def test_data_directories_meet_kaldis_rules(kaldi):
+    for seed, name in enumerate(["Ana", "Ana María", "Ana-Sol", "Ana!", "Ana!!", "Anabel"]):
+        write(f"people/{name}/long.wav", wav(voice(3.2345, seed)))
+    write("people/Ana/short.wav", wav(voice(1, 9)))
+    prepared()
+    for name in ("train", "enroll", "test", "everything"):
+        # What utils/validate_data_dir.sh demands of the order and of segments.
+        kaldi(f"""cd data-None/{name}; export LC_ALL=C
+            for file in *; do cut -d' ' -f1 $file | sort -cu; done
+            sort -k2 utt2spk | cmp - utt2spk
+            awk '{{for (i = 2; i <= NF; i++) print $i, $1}}' spk2utt | cmp - utt2spk
+            test ! -e segments || awk 'NF != 4 || $4 <= $3 {{exit 1}}' segments""")
+    lengths = kaldi(
+        "cd data-None/test; extract-segments scp:wav.scp segments ark:- | wav-to-duration --read-entire-file ark:- ark,t:-"
+    )
+    assert len(lengths.splitlines()) == 6

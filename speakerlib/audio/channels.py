@@ -1,0 +1,172 @@
+"""Tells one voice on several channels from the sides of a call.
+
+Microphones that hear one voice differ in delay, polarity, gain, colour, echo and noise, so their samples need not
+correlate. Their spectrograms still show the same harmonics at the same times, and they are loud together.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from speakerlib.audio.sound import Blocks, as_floats
+from speakerlib.errors import AudioError, require
+
+MAX_CHANNELS = 64
+Side = tuple[int, ...]  # The channels whose mean is one voice.
+
+_HOP = 0.032  # Seconds between frames, which are twice as long.
+_BAND = (150, 3400)  # Hz
+_REACH = 12  # Frames: about a syllable, and the longest delay between channels.
+_COPY = 0.95  # Channels whose samples agree this well are copies, and are averaged.
+_SYLLABLE_DB = 4  # How far a syllable stands above the dips before and after it.
+_FEWEST_SYLLABLE_FRAMES = 6
+_UNUSED_DB = 40  # A channel this far below the loudest voice holds only leakage.
+_SAME_DETAIL = 0.12  # The correlation of spectral detail that unrelated channels stay below...
+_CHANCE = 1.2  # ...and what they may reach by chance, times the root of the number of frames.
+_ALONE_DB = 10  # How far the other channel falls behind during one side's turn.
+_TALKING_DB = 12  # How far below its peak a channel is still talking.
+_FEWEST_TURN_FRAMES = 25
+_CLEARLY_BETTER = 1.1
+_QUIET = 1e-5  # The power of a steady sound that cannot hide a voice: 50 dB below full scale.
+_TINY = 1e-14
+
+
+def mixed(blocks: Blocks, side: Sequence[int]) -> Iterator[np.ndarray]:
+    """The mean of these channels, as (samples,)."""
+    for block in blocks:
+        if len(side) == 1:
+            yield block[:, side[0]]
+        else:
+            weights = np.zeros(block.shape[1], np.float32)
+            weights[list(side)] = 1 / len(side)
+            yield as_floats(block) @ weights
+
+
+class Survey:
+    """Gathers evidence on how a recording's channels are related, block by block."""
+
+    def __init__(self, rate: float, channels: int) -> None:
+        require(channels <= MAX_CHANNELS, f"it has {channels} channels; choose one with channel=N", AudioError)
+        self._rate = rate
+        self._products = np.zeros((channels, channels))  # Of the samples' slopes, which hum and offsets hardly affect.
+        self._details = np.zeros((_REACH + 1, channels, channels))  # Products of spectral detail, for each delay.
+        self._frames = 0
+        self._syllable_frames = np.zeros(channels)
+        self._clarity = np.zeros(channels)  # The summed height of the syllables, which noise and echo lower.
+        self._powers: list[np.ndarray] = []  # Each (channels, frames).
+
+    def watching(self, blocks: Blocks) -> Iterator[np.ndarray]:
+        for block in blocks:
+            self.add(block)
+            yield block
+
+    def add(self, block: np.ndarray) -> None:
+        samples = as_floats(np.ascontiguousarray(block.T))
+        slopes = np.diff(samples)
+        products = np.array([[one @ other for other in slopes] for one in slopes], np.float64)
+        require(np.isfinite(products).all(), "it holds samples that are huge", AudioError)
+        self._products += products
+        if _copies(products).all() or len(block) < (_REACH + 2) * _HOP * self._rate or self._rate < 4 * _BAND[0]:
+            return
+        spectra = _spectra(samples, self._rate)
+        self._frames += spectra.shape[1]
+        heights = _syllable_heights(spectra)
+        self._syllable_frames += (heights > _SYLLABLE_DB).sum(axis=1)
+        self._clarity += heights.sum(axis=1)
+        self._powers.append(spectra.sum(axis=2))
+        detail = _detail(spectra)
+        for delay in range(_REACH + 1):
+            earlier = detail[:, : detail.shape[1] - delay].reshape(len(detail), -1)
+            later = detail[:, delay:].reshape(len(detail), -1)
+            self._details[delay] += np.einsum("ik,jk->ij", earlier, later)
+
+    def sides(self) -> list[Side]:
+        """One for each voice, in the order of the channels."""
+        copies = _copies(self._products)
+        best: list[int] = []
+        for channel in self._channels_in_use():
+            for place, other in enumerate(best):
+                if copies[channel, other] or self._are_one_voice(channel, other):
+                    if self._clarity[channel] > _CLEARLY_BETTER * self._clarity[other]:
+                        best[place] = channel
+                    break
+            else:
+                best.append(channel)
+        return sorted(tuple(np.flatnonzero(copies[channel]).tolist()) for channel in best)
+
+    def _channels_in_use(self) -> list[int]:
+        """Those with syllables. An unused input may hiss or hum at any level, but it does so steadily."""
+        loudest = [int(self._products.diagonal().argmax())]
+        if not self._powers or _copies(self._products).all():
+            return loudest
+        peaks = _peaks(self._smoothed_powers())
+        lively = self._syllable_frames >= _FEWEST_SYLLABLE_FRAMES
+        if not lively.any():
+            lively = peaks > _QUIET
+        audible = peaks > peaks.max(where=lively, initial=0) * 10 ** (-_UNUSED_DB / 10)
+        return np.flatnonzero(lively & audible).tolist() or loudest
+
+    def _smoothed_powers(self) -> np.ndarray:
+        """Over a syllable, so that an echo is as loud as its source."""
+        return sliding_window_view(np.hstack(self._powers), _REACH, axis=1).mean(axis=2)
+
+    def _are_one_voice(self, one: int, other: int) -> bool:
+        # Products for each delay of the other channel, from -_REACH up.
+        shared = np.concatenate([self._details[:0:-1, other, one], self._details[:, one, other]])
+        correlation = shared.max() / np.sqrt(self._details[0, one, one] * self._details[0, other, other] + _TINY**2)
+        if correlation < max(_SAME_DETAIL, _CHANCE / np.sqrt(self._frames)):
+            return False
+        # Each side of a call may leak into the other, which relates them too.
+        powers = self._smoothed_powers()[[one, other]]
+        powers[1] = np.roll(powers[1], _REACH - shared.argmax())
+        return not _take_turns(powers)
+
+
+def _peaks(powers: np.ndarray) -> np.ndarray:
+    """Each channel's greatest power, but for a few knocks."""
+    ignored = min(_FEWEST_TURN_FRAMES, powers.shape[1] // 8)
+    return np.sort(powers)[:, -1 - ignored]
+
+
+def _take_turns(powers: np.ndarray) -> bool:
+    """Whether each of two channels talks alone for a while."""
+    levels = 10 * np.log10(powers / _peaks(powers)[:, None])
+    alone = (levels > -_TALKING_DB) & (levels > levels[::-1] + _ALONE_DB)
+    return bool(alone.sum(axis=1).min() >= _FEWEST_TURN_FRAMES)
+
+
+def _copies(products: np.ndarray) -> np.ndarray:
+    """For each pair of channels, whether they are nearly equal."""
+    energies = products.diagonal()
+    return 2 * products >= _COPY * (energies + energies[:, None])
+
+
+def _spectra(samples: np.ndarray, rate: float) -> np.ndarray:
+    """The power in the band of speech, as (channels, frames, bins)."""
+    # Sums of neighbours lower the rate to about 8 kHz. What they fold into the band is alike on all channels.
+    step = max(1, int(rate // 8000))
+    end = samples.shape[1] - step + 1
+    sums = np.add.reduce([samples[:, offset : end + offset : step] for offset in range(step)])
+    hop = 32 * max(1, round(_HOP * rate / step / 32))  # A length that the FFT is quick at.
+    frames = sliding_window_view(sums, 2 * hop, axis=1)[:, ::hop]
+    window = np.hanning(2 * hop).astype(np.float32) * (2 / step)
+    low, high = (int(hertz * 2 * hop * step / rate) for hertz in _BAND)
+    return np.abs(np.fft.rfft(frames * window, norm="forward")[..., low:high]) ** 2 + _TINY
+
+
+def _syllable_heights(spectra: np.ndarray) -> np.ndarray:
+    """How far each frame stands above the dips on both sides, in dB. Steady sounds and steps have no height."""
+    # The mean of the bands' levels depends little on the colour of the noise.
+    bands = np.add.reduceat(spectra, np.arange(0, spectra.shape[2] - 8, 16), axis=2)
+    levels = 10 * np.log10(bands).mean(axis=2)
+    padded = np.pad(levels, ((0, 0), (_REACH, _REACH)), "edge")
+    dips = sliding_window_view(padded, _REACH + 1, axis=1).min(axis=2)
+    return levels - np.maximum(dips[:, :-_REACH], dips[:, _REACH:])
+
+
+def _detail(spectra: np.ndarray) -> np.ndarray:
+    """The harmonics alone, without the loudness and the formants that any two voices share, and without hum."""
+    compressed = np.sqrt(np.sqrt(spectra))
+    ripple = compressed[..., 2:-2] - (compressed[..., :-4] + compressed[..., 4:]) / 2
+    return ripple - ripple.mean(axis=1, keepdims=True)

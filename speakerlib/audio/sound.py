@@ -1,0 +1,69 @@
+"""What every kind of recording looks like once it is open."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from speakerlib.errors import AudioError
+
+# Arrays of int16, or of float32 between -1 and 1. Their shape is (samples, channels), or (samples,) for one voice.
+Blocks = Iterable[np.ndarray]
+
+TO_THE_END = 1 << 62
+_BLOCK_SECONDS = 20
+_MOST_VALUES_IN_A_BLOCK = 1 << 24
+
+
+class Sound(ABC):
+    rate: float
+    channels: int
+    length: int | None = None  # In samples. A compressed recording learns it when it is decoded to the end.
+    sides: list[tuple[int, ...]] | None = None  # The channels of each voice in the whole recording, once surveyed.
+
+    @abstractmethod
+    def blocks(self, first: int = 0, end: int = TO_THE_END) -> Iterator[np.ndarray]:
+        """The samples from `first` up to `end`, as (samples, channels). One pass runs at a time."""
+
+    @property
+    def block_size(self) -> int:
+        return max(1, min(int(_BLOCK_SECONDS * self.rate), _MOST_VALUES_IN_A_BLOCK // self.channels))
+
+    def seconds(self) -> float:
+        """The true length, which may take decoding."""
+        length = sum(map(len, self.blocks())) if self.length is None else self.length
+        return length / self.rate
+
+    def outlasts(self, seconds: float) -> bool:
+        """True only if that shows without decoding."""
+        return self.length is not None and self.length > seconds * self.rate
+
+    def close(self) -> None:  # noqa: B027
+        """Releases the decoder."""
+
+
+def as_floats(block: np.ndarray) -> np.ndarray:
+    return np.multiply(block, 1 / 32768, dtype=np.float32) if block.dtype == np.int16 else block
+
+
+def finite(block: np.ndarray) -> np.ndarray:
+    if block.dtype != np.int16 and not np.isfinite(block).all():
+        raise AudioError("it holds NaN or infinity")
+    return block
+
+
+def resampled(blocks: Blocks, rate: float, target_rate: float) -> Iterator[np.ndarray]:
+    """Up or down. The result does not depend on how the blocks are cut."""
+    if rate == target_rate:
+        yield from blocks
+        return
+    import soxr
+
+    resampler = None
+    for block in blocks:
+        if resampler is None:
+            resampler = soxr.ResampleStream(rate, target_rate, block.shape[1] if block.ndim == 2 else 1)
+            nothing = np.zeros((0, *block.shape[1:]), np.float32)
+        yield resampler.resample_chunk(np.ascontiguousarray(as_floats(block)))
+    if resampler is not None:
+        yield resampler.resample_chunk(nothing, last=True)

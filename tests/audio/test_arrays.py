@@ -1,0 +1,96 @@
+import gzip
+import io
+import os
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from media import RATE, Pipe, encoded, samples_of, voice, wav
+
+from helpers import write
+from speakerlib.data.recordings import hear
+from speakerlib.errors import AudioError
+from speakerlib.frontend.settings import FrontEnd
+
+FLOATS = samples_of(wav(voice(1)))
+SHORTS = (FLOATS * 32768).astype(np.int16)
+INTS = SHORTS.astype(np.int32)
+
+
+class Tensor:
+    """Like torch's, it becomes an array only once it is detached."""
+
+    def __init__(self, array):
+        self.detach = lambda: SimpleNamespace(cpu=lambda: SimpleNamespace(numpy=lambda: array))
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        FLOATS.astype(np.float64),
+        FLOATS.tolist(),
+        SHORTS,
+        SHORTS.astype(">i2"),
+        SHORTS.tolist(),
+        SHORTS.astype(np.float32),
+        (INTS + 32768).astype(np.uint16),
+        INTS,
+        INTS << 16,
+        (INTS << 8) + 1,
+        np.column_stack([SHORTS, SHORTS]),
+        np.vstack([FLOATS, FLOATS]),
+        [FLOATS, FLOATS],
+        Tensor(FLOATS[None]),
+        Tensor(FLOATS[None, None]),
+    ],
+    ids=lambda _: "",
+)
+def test_arrays_read_as_their_file(samples):
+    np.testing.assert_allclose(samples_of(samples, RATE), FLOATS, atol=1e-6)
+
+
+def test_bytes_are_centred_and_quiet_integers_stay_quiet():
+    np.testing.assert_allclose(samples_of((FLOATS * 128 + 128).round().astype(np.uint8), RATE), FLOATS, atol=1 / 256)
+    np.testing.assert_allclose(samples_of(INTS // 64 << 16, RATE), FLOATS / 64, atol=1e-4)
+
+
+@pytest.mark.parametrize("data", [wav(FLOATS), encoded(FLOATS, "ipod", "alac")], ids=["wav", "m4a"])
+def test_bytes_and_streams_read_as_their_file(data):
+    just_written = io.BytesIO()
+    just_written.write(data)
+    embedded = io.BytesIO(b"junk" + data)
+    embedded.seek(4)
+    os.mkfifo("fifo")
+    threading.Thread(target=Path("fifo").write_bytes, args=[data], daemon=True).start()
+    latin = write(os.fsdecode(b"caf\xe9:1 |"), data)
+    zipped = gzip.open(io.BytesIO(gzip.compress(data)))  # noqa: SIM115
+    with latin.open("rb") as file:
+        streams = [file, file, just_written, embedded, zipped, Pipe(data), io.TextIOWrapper(io.BytesIO(data))]
+        for audio in ["fifo", latin, data, bytearray(data), memoryview(data), *streams]:
+            np.testing.assert_array_equal(samples_of(audio), FLOATS)
+        assert not file.closed
+
+
+@pytest.mark.parametrize(
+    ("audio", "rate", "words"),
+    [
+        (FLOATS, None, "sample_rate="),
+        ((FLOATS, RATE), None, "samples and the sample_rate apart"),
+        (np.zeros((99, 99)), RATE, r"\(channels, samples\)"),
+        (np.append(FLOATS, np.nan), RATE, "NaN"),
+        (np.full((RATE, 2), 1e300), RATE, "infinity"),
+        (["a.wav"], RATE, "a path, bytes"),
+        (None, RATE, "a path, bytes"),
+        (b"", None, "empty"),
+        (SHORTS.tobytes(), RATE, "no header"),
+        (io.StringIO("text"), None, '"rb"'),
+        ("gone.wav", None, "^gone.wav is not an audio file"),
+        (".", None, "not an audio file"),
+    ],
+    ids=lambda _: "",
+)
+def test_bad_audio_is_explained(audio, rate, words):
+    with pytest.raises(AudioError, match=words):
+        hear(audio, rate, FrontEnd(), None)

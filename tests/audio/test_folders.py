@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+from helpers import write
+from speakerlib.audio.folders import audio_files
+
+
+def test_each_folder_is_visited_once_under_its_real_name():
+    for name in ("people/ana/1.M4A", "people/ana/notes.txt", "people/bo/day/2.wav", "outside/3.webm", "stray.wav"):
+        write(name, "")
+    links = {"ana/bo": "../bo", "bo/ana": "../ana", "ana/up": "../..", "ana/self": "self", "ana/out": "../../outside"}
+    for link, target in (links | {"bo/out": "../../outside"}).items():
+        os.symlink(target, f"people/{link}")
+    os.mkfifo("people/ana/pipe.wav")
+    found = [str(path) for path in audio_files(Path("people"))]
+    assert found == ["people/ana/1.M4A", "people/ana/out/3.webm", "people/bo/day/2.wav"]
