@@ -118,7 +118,7 @@ def snapshot(folder):
 FEATURES = "features data=data out=out"
 
 
-PLAIN = "features=kaldi_sid features.delta_order=0 features.norm=none features.vad.method=none"
+PLAIN = "features=kaldi_sid features.mfcc.dither=0 features.delta_order=0 features.norm=none features.vad.method=none"
 
 
 def assert_same_features(ours, theirs, tolerance):

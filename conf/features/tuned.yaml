@@ -6,7 +6,7 @@ mfcc:
   low_freq: 60
   high_freq: -400  # Below Nyquist, where resamplers and codecs differ.
 vad:
-  method: gaussians
+  method: speech
   frames_context: 5  # Keeps the quiet edges of words.
   proportion_threshold: 0.12
 drop_c0: true

@@ -6,25 +6,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speakerlib.frontend.mfcc import compute_mfcc
-from speakerlib.frontend.settings import FrontEnd
-from speakerlib.frontend.vad import voiced_frames
+from speakerlib.frontend.framing import stretches
+from speakerlib.frontend.mfcc import mfcc_of_stretch
+from speakerlib.frontend.settings import FrontEnd, Mfcc, Vad
+from speakerlib.frontend.speech import SpeechDetector
+from speakerlib.frontend.vad import loud_frames, smoothed
 from speakerlib.kernels import trajectories
-from speakerlib.kernels.buffers import aligned
+from speakerlib.kernels.buffers import LINE, aligned
 from speakerlib.kernels.simd import LANES
+
+_CHECK = Vad("speech", frames_context=5, proportion_threshold=0.12)  # Counts frames as the default front end does.
 
 
 class Features(NamedTuple):
     frames: np.ndarray  # (kept frames, D)
     positions: np.ndarray  # Each kept frame's number in the recording.
     seconds: float  # The length of the whole recording.
+    speech_frames: int | None = None  # How many the speech detector found, if it ran.
 
 
-def features_of_blocks(blocks: Iterable[np.ndarray], front_end: FrontEnd) -> Features:
+def features_of_blocks(blocks: Iterable[np.ndarray], front_end: FrontEnd, check_speech: bool = False) -> Features:
     """From one channel at the front end's rate, as int16 or as float32 between -1 and 1.
 
     The blocks may have any sizes, which do not change the result. Each must be an array of its own, not a buffer
-    that is filled again.
+    that is filled again. `check_speech` runs the speech detector even if another one chooses the frames.
     """
     length = 0
 
@@ -34,10 +39,34 @@ def features_of_blocks(blocks: Iterable[np.ndarray], front_end: FrontEnd) -> Fea
             length += len(block)
             yield block
 
-    rows = compute_mfcc(counted(), front_end.mfcc)
-    voiced = voiced_frames(rows, front_end.vad)
+    by_speech = front_end.vad.method == "speech"
+    detector = SpeechDetector(front_end.mfcc) if by_speech or check_speech else None
+    rows = _cepstra(counted(), front_end.mfcc, detector)
+    if detector is None:
+        voiced = loud_frames(rows, front_end.vad)
+        speech_frames = None
+    else:
+        speech = smoothed(detector.finish(len(rows)), front_end.vad if by_speech else _CHECK)
+        voiced = speech if by_speech else loud_frames(rows, front_end.vad)
+        speech_frames = int(np.count_nonzero(speech))
     frames = features_of_cepstra(rows, front_end.mfcc.num_ceps, voiced, front_end)
-    return Features(frames, np.flatnonzero(voiced), length / front_end.mfcc.sample_frequency)
+    return Features(frames, np.flatnonzero(voiced), length / front_end.mfcc.sample_frequency, speech_frames)
+
+
+def _cepstra(blocks: Iterable[np.ndarray], options: Mfcc, detector: SpeechDetector | None) -> np.ndarray:
+    """A row of [cepstra, log energy] for each frame. Like an `aligned` array, they are followed by a line of zeros."""
+    memory = bytearray()  # It grows in place, where joining arrays would hold everything twice.
+    for stretch in stretches(blocks, {options, detector.options} if detector else {options}):
+        if detector and stretch.options == detector.options:
+            spectra = detector.blank_spectra(stretch.frames)
+            rows = mfcc_of_stretch(stretch, spectra)
+            detector.hear(spectra, stretch.frames)
+        else:
+            rows = mfcc_of_stretch(stretch)
+        if stretch.options == options:
+            memory += rows.data
+    memory += bytes(LINE)
+    return np.frombuffer(memory, np.float32)[:-LANES].reshape(-1, options.num_ceps + 1)
 
 
 def features_of_samples(samples: np.ndarray, front_end: FrontEnd) -> np.ndarray:
@@ -55,7 +84,7 @@ def features_of_cepstra(rows: np.ndarray, cepstra: int, voiced: np.ndarray, fron
     lag = min(front_end.norm_window + LANES, count) if front_end.norm in ("sliding", "warp") else 0
     buffer = aligned((lag + count, (cepstra - first) * len(taps)))
     frames = buffer[:count]
-    trajectories.filter_rows(rows, first, taps, kept, buffer[lag:])
+    trajectories.filter_rows(rows, first, taps, front_end.delta_window, kept, buffer[lag:])
     _normalise(buffer[lag:], front_end, frames)
     return frames[: trajectories.keep_rows(frames, voiced)] if front_end.norm_before_vad else frames
 

@@ -1,6 +1,8 @@
 """Regroups blocks of samples into stretches of whole frames."""
 
-from collections.abc import Iterable, Iterator
+import heapq
+from collections.abc import Collection, Iterable, Iterator
+from itertools import tee
 from typing import NamedTuple
 
 import numpy as np
@@ -8,17 +10,25 @@ import numpy as np
 from speakerlib.frontend.settings import Mfcc
 
 SIXTEEN_BIT_SCALE = 32768.0
-_STRETCH = 1 << 18  # Samples: enough to repay a call to a kernel, and more than any frame and its shift.
+_LEAST_BLOCK = 1 << 18  # Samples: enough to repay a call to a kernel, and more than any frame and its shift.
+_MOST_FRAMES = 832  # A stretch's spectra stay in the cache.
 
 
 class Stretch(NamedTuple):
-    samples: np.ndarray
+    samples: np.ndarray  # They may go on after the last frame.
     start: int  # The first sample's number in the recording.
     frames: int
+    options: Mfcc
 
 
-def stretches(blocks: Iterable[np.ndarray], options: Mfcc) -> Iterator[Stretch]:
-    """Each frame of the recording lies in exactly one of them."""
+def stretches(blocks: Iterable[np.ndarray], framings: Collection[Mfcc]) -> Iterator[Stretch]:
+    """In order of time. For each of the `framings`, every frame of the recording lies in exactly one stretch."""
+    if len(framings) == 1:
+        return _framed(blocks, *framings)
+    return heapq.merge(*map(_framed, tee(blocks, len(framings)), framings), key=lambda stretch: stretch.start)
+
+
+def _framed(blocks: Iterable[np.ndarray], options: Mfcc) -> Iterator[Stretch]:
     if not options.snip_edges:
         blocks = _mirrored(blocks, options)
     rest = np.empty(0, np.int16)
@@ -27,12 +37,12 @@ def stretches(blocks: Iterable[np.ndarray], options: Mfcc) -> Iterator[Stretch]:
     for block in _gathered(blocks):
         gap = max(0, start - seen)  # Frames that are shorter than their shift leave samples out.
         seen += len(block)
-        samples = _joined([rest, block[gap:]])
-        frames = max(0, 1 + (len(samples) - options.window_size) // options.shift)
-        if frames:
-            yield Stretch(samples, start, frames)
-        rest = samples[frames * options.shift :]
-        start += frames * options.shift
+        rest = _joined([rest, block[gap:]])
+        while len(rest) >= options.window_size:
+            frames = min(1 + (len(rest) - options.window_size) // options.shift, _MOST_FRAMES)
+            yield Stretch(rest, start, frames, options)
+            rest = rest[frames * options.shift :]
+            start += frames * options.shift
 
 
 def _mirrored(blocks: Iterable[np.ndarray], options: Mfcc) -> Iterator[np.ndarray]:
@@ -59,7 +69,7 @@ def _gathered(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     for block in blocks:
         waiting.append(block)
         length += len(block)
-        if length >= _STRETCH:
+        if length >= _LEAST_BLOCK:
             yield _joined(waiting)
             waiting = []
             length = 0

@@ -1,20 +1,22 @@
 """MFCCs as Kaldi's compute-mfcc-feats defines them."""
 
-from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 
 from speakerlib.errors import require
-from speakerlib.frontend.framing import SIXTEEN_BIT_SCALE, Stretch, stretches
+from speakerlib.frontend.framing import SIXTEEN_BIT_SCALE, Stretch
 from speakerlib.frontend.settings import Mfcc
 from speakerlib.kernels import cepstra
-from speakerlib.kernels.buffers import LINE, aligned, scratch
+from speakerlib.kernels.buffers import aligned, scratch
+
+_NO_SPECTRA = np.empty((0, 0), np.float32)
 
 
 def _window(options: Mfcc) -> np.ndarray:
     angle = np.linspace(0, 2 * np.pi, options.window_size)
-    hann, blackman = 0.5 - 0.5 * np.cos(angle), options.blackman_coeff
+    hann = 0.5 - 0.5 * np.cos(angle)
+    blackman = options.blackman_coeff
     return {
         "povey": hann**0.85,
         "hanning": hann,
@@ -25,46 +27,26 @@ def _window(options: Mfcc) -> np.ndarray:
     }[options.window_type].astype(np.float32)
 
 
-def _mel_filters(options: Mfcc, fft_size: int) -> np.ndarray:
+def _mel_filters(options: Mfcc) -> np.ndarray:
     def mel(hertz: np.ndarray | float) -> np.ndarray:
         return 1127 * np.log1p(np.asarray(hertz) / 700)
 
     corners = np.linspace(mel(options.low_freq), mel(options.top_frequency), options.num_mel_bins + 2)
-    bins = mel(np.arange(fft_size // 2) * options.sample_frequency / fft_size)
+    bins = mel(np.arange(options.fft_size // 2) * options.sample_frequency / options.fft_size)
     filters = np.maximum(0, 1 - abs(bins - corners[1:-1, None]) / (corners[1] - corners[0]))
     require(filters.any(axis=1).all(), f"num_mel_bins={options.num_mel_bins} leaves a filter empty; use fewer")
     return filters.astype(np.float32)
 
 
 def _liftered_dct(options: Mfcc) -> np.ndarray:
-    order, bins, lifter = np.arange(options.num_ceps)[:, None], options.num_mel_bins, options.cepstral_lifter
+    order = np.arange(options.num_ceps)[:, None]
+    bins = options.num_mel_bins
     dct = np.sqrt(np.where(order, 2, 1) / bins) * np.cos(np.pi / bins * (np.arange(bins) + 0.5) * order)
-    return (dct * (1 + 0.5 * lifter * np.sin(np.pi * order / lifter) if lifter else 1)).astype(np.float32)
+    if lifter := options.cepstral_lifter:
+        dct *= 1 + 0.5 * lifter * np.sin(np.pi * order / lifter)
+    return dct.astype(np.float32)
 
 
-@cache
-def _plan(options: Mfcc) -> tuple[int, tuple[object, ...]]:
-    """The size of the scratch space, and the kernel's arguments that depend on the options alone."""
-    fft_size = 1 << (options.window_size - 1).bit_length()
-    reversed_order = np.zeros(1, np.int32)
-    while len(reversed_order) < fft_size // 2:
-        reversed_order = np.concatenate([2 * reversed_order, 2 * reversed_order + 1])
-    twiddles = np.exp(-2j * np.pi * np.arange(fft_size // 2) / fft_size).astype(np.complex64).view(np.float32)
-    filters = _mel_filters(options, fft_size)
-    spans = np.array([(used[0], used[-1] + 1) for used in map(np.flatnonzero, filters)])
-    framing = (
-        options.shift,
-        _window(options),
-        options.remove_dc_offset,
-        options.preemphasis_coefficient,
-        options.raw_energy,
-    )
-    spectral = reversed_order, twiddles, filters, spans, _liftered_dct(options)
-    space = cepstra.scratch_size(fft_size, options.shift, options.num_mel_bins)
-    return space, (*framing, *spectral, options.use_energy, options.energy_floor)
-
-
-@cache
 def _dither(options: Mfcc) -> np.ndarray:
     """One period of seeded noise, and as much of the next as sixteen frames can reach."""
     if not options.dither:
@@ -74,19 +56,44 @@ def _dither(options: Mfcc) -> np.ndarray:
     return np.concatenate([noise, noise[: 16 * options.shift + options.window_size]])
 
 
-def _rows(stretch: Stretch, options: Mfcc) -> np.ndarray:
+def _bit_reversed_order(count: int) -> np.ndarray:
+    order = np.zeros(1, np.int32)
+    while len(order) < count:
+        order = np.concatenate([2 * order, 2 * order + 1])
+    return order
+
+
+@cache
+def _plan(options: Mfcc) -> tuple[int, tuple[object, ...]]:
+    """The size of the scratch space, and the kernel's arguments that depend on the options alone."""
+    bins = options.fft_size // 2
+    twiddles = np.exp(-2j * np.pi * np.arange(bins) / options.fft_size).astype(np.complex64)
+    filters = _mel_filters(options)
+    spans = np.array([(used[0], used[-1] + 1) for used in map(np.flatnonzero, filters)])
+    arguments = (
+        _dither(options),
+        options.shift,
+        _window(options),
+        options.remove_dc_offset,
+        options.preemphasis_coefficient,
+        options.raw_energy,
+        _bit_reversed_order(bins),
+        twiddles.view(np.float32),
+        filters,
+        spans,
+        _liftered_dct(options),
+        options.use_energy,
+        options.energy_floor,
+    )
+    return cepstra.scratch_size(options.fft_size, options.shift, options.num_mel_bins), arguments
+
+
+def mfcc_of_stretch(stretch: Stretch, spectra: np.ndarray = _NO_SPECTRA) -> np.ndarray:
+    """A row of [cepstra, log energy] for each frame. The power of the lowest bins goes to the end of `spectra`."""
+    options = stretch.options
     space, arguments = _plan(options)
     scale = 1.0 if stretch.samples.dtype == np.int16 else SIXTEEN_BIT_SCALE
     rows = aligned((stretch.frames, options.num_ceps + 1))
-    sound = cepstra.mfcc(stretch.samples, scale, stretch.start, _dither(options), *arguments, scratch(space), rows)
+    sound = cepstra.mfcc(stretch.samples, scale, stretch.start, *arguments, scratch(space), spectra, rows)
     require(sound, "the audio holds samples that are NaN, infinite or huge")
     return rows
-
-
-def compute_mfcc(blocks: Iterable[np.ndarray], options: Mfcc) -> np.ndarray:
-    """A row of [cepstra, log energy] for each frame. Like an `aligned` array, they are followed by a line of zeros."""
-    memory = bytearray()  # It grows in place, where joining arrays would hold everything twice.
-    for stretch in stretches(blocks, options):
-        memory += _rows(stretch, options).data
-    memory += bytes(LINE)
-    return np.frombuffer(memory, np.float32)[: -LINE // 4].reshape(-1, options.num_ceps + 1)

@@ -11,6 +11,7 @@ log = logging.getLogger(__name__)
 
 MIN_RATE = 1000
 RECORD = "front_end.json"  # Says how the features in, or behind, a folder were made.
+_INTERCHANGEABLE = ("dither", "first_channel")  # Features that differ only in these fit the same models.
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,27 @@ class Mfcc:
         return int(self.sample_frequency * 0.001 * self.frame_shift)
 
     @property
+    def fft_size(self) -> int:
+        return 1 << (self.window_size - 1).bit_length()
+
+    @property
+    def first_centre(self) -> int:
+        """The sample in the middle of frame 0."""
+        return self.window_size // 2 if self.snip_edges else self.shift // 2
+
+    @property
     def top_frequency(self) -> float:
         return self.high_freq if self.high_freq > 0 else self.sample_frequency / 2 + self.high_freq
 
 
 @dataclass(frozen=True)
 class Vad:
-    """`threshold` is Kaldi's compute-vad. `gaussians` keeps the louder of two Gaussians fitted to the log energy."""
+    """`threshold` is Kaldi's compute-vad. `gaussians` keeps the louder of two Gaussians fitted to the log energy.
 
-    method: Literal["threshold", "gaussians", "none"] = "threshold"
+    Both take any loud sound for speech, which `speech` does not. The two energy options are for `threshold` alone.
+    """
+
+    method: Literal["speech", "threshold", "gaussians", "none"] = "threshold"
     energy_threshold: float = 5.0
     energy_mean_scale: float = 0.5
     frames_context: int = 0
@@ -119,7 +132,14 @@ def require_same_front_end(
         other = (b or {}).get(key, value)
         if isinstance(value, dict) and isinstance(other, dict):
             require_same_front_end(value, a_name, other, b_name)
-        elif value != other:
+        elif value == other or key in _INTERCHANGEABLE:
+            continue
+        elif key == "method" and {value, other} == {"speech", "gaussians"}:
+            # They keep much the same frames of clean speech, so a model made with one can score the other's.
+            log.warning(
+                "%s has features.vad.method=%s, but %s has features.vad.method=%s", a_name, value, b_name, other
+            )
+        else:
             raise InputError(
                 f"{a_name} and {b_name} come from different front ends ({key}={value} against {key}={other}); "
                 "make both with the same features= settings"

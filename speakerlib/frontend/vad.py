@@ -1,4 +1,4 @@
-"""Energy-based voice activity detection."""
+"""Voice activity detection by energy, and the vote among neighbouring frames that ends every detector."""
 
 import numpy as np
 
@@ -7,13 +7,23 @@ from speakerlib.kernels import voicing
 from speakerlib.kernels.buffers import aligned
 
 
-def voiced_frames(rows: np.ndarray, options: Vad) -> np.ndarray:
+def loud_frames(rows: np.ndarray, options: Vad) -> np.ndarray:
     """Of float32 rows that start with C0 and end with the log energy."""
-    voiced = np.ones(len(rows), bool)
     if options.method == "none" or not len(rows):
-        return voiced
-    loudness = 0, options.energy_threshold, options.energy_mean_scale
+        return np.ones(len(rows), bool)
     if options.method == "gaussians":
-        loudness = rows.shape[1] - 1, voicing.gaussian_threshold(rows, aligned(len(rows))), 0.0
-    voicing.vote(rows, *loudness, min(options.frames_context, len(rows)), options.proportion_threshold, voiced)
+        loudness = rows[:, -1]
+        threshold = voicing.gaussian_threshold(rows, aligned(len(rows)))
+    else:
+        loudness = rows[:, 0]
+        threshold = options.energy_threshold + options.energy_mean_scale * loudness.sum(dtype=float) / len(rows)
+    return smoothed(loudness > np.float64(threshold), options)
+
+
+def smoothed(decisions: np.ndarray, options: Vad) -> np.ndarray:
+    """As in Kaldi's compute-vad, a frame is voiced if enough of those around it are."""
+    if not options.frames_context:
+        return decisions
+    voiced = np.empty_like(decisions)
+    voicing.vote(decisions, min(options.frames_context, len(decisions)), options.proportion_threshold, voiced)
     return voiced

@@ -5,12 +5,27 @@ from typing import Any
 import numpy as np
 
 from speakerlib.kernels.common import carve_floats, carve_words, log, padded, zeros
-from speakerlib.kernels.jit import In, Out, inline, kernel
-from speakerlib.kernels.simd import LANES, Pointer, Vector, address, fma, load, maximum, store, transpose
+from speakerlib.kernels.jit import NATIVE_LANES, In, Out, inline, kernel
+from speakerlib.kernels.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    address,
+    fma,
+    load,
+    maximum,
+    store,
+    transpose,
+    transpose_four,
+)
 
 _EPSILON = float(np.finfo(np.float32).eps)
 DITHER_PERIOD = 1 << 20  # Samples after which the dither repeats.
 _LOUDEST = 1e12  # Keeps a frame's energy inside float32.
+_POINT = 2 * LANES  # Floats in a point of the FFT: a row of real parts, and one of imaginary parts.
+
+Complex = tuple[Vector, Vector]
+Twiddle = tuple[float, float]
 
 
 def scratch_size(fft_size: int, shift: int, bins: int) -> int:
@@ -23,42 +38,89 @@ def _row(rows: Pointer, number: int) -> Vector:
 
 
 @inline
-def _rotate(real: Vector, imaginary: Vector, twiddle: Pointer) -> tuple[Vector, Vector]:
-    return fma(real, twiddle[0], imaginary * -twiddle[1]), fma(real, twiddle[1], imaginary * twiddle[0])
+def _rotate(value: Complex, twiddle: Twiddle) -> Complex:
+    real, imaginary = value
+    cosine, sine = twiddle
+    return fma(real, cosine, imaginary * -sine), fma(real, sine, imaginary * cosine)
+
+
+@inline
+def _twiddle(twiddles: Pointer, k: int) -> Twiddle:
+    return twiddles[2 * k], twiddles[2 * k + 1]
+
+
+@inline
+def _point(points: Pointer, number: int) -> Complex:
+    """One register's worth of lanes, so that four points fit the registers."""
+    return load(points + number * _POINT, NATIVE_LANES), load(points + (number * _POINT + LANES), NATIVE_LANES)
+
+
+@inline
+def _set_point(points: Pointer, number: int, value: Complex) -> None:
+    store(points + number * _POINT, value[0])
+    store(points + (number * _POINT + LANES), value[1])
+
+
+@inline
+def _butterfly(low: Complex, high: Complex, twiddle: Twiddle) -> tuple[Complex, Complex]:
+    real, imaginary = _rotate(high, twiddle)
+    return (low[0] + real, low[1] + imaginary), (low[0] - real, low[1] - imaginary)
+
+
+@inline
+def _two_stages(points: Pointer, gap: int, first: Twiddle, even: Twiddle, odd: Twiddle) -> None:
+    """On four points that lie `gap` apart."""
+    a, b = _butterfly(_point(points, 0), _point(points, gap), first)
+    c, d = _butterfly(_point(points, 2 * gap), _point(points, 3 * gap), first)
+    a, c = _butterfly(a, c, even)
+    b, d = _butterfly(b, d, odd)
+    _set_point(points, 0, a)
+    _set_point(points, gap, b)
+    _set_point(points, 2 * gap, c)
+    _set_point(points, 3 * gap, d)
 
 
 @inline
 def _fft(points: Pointer, count: int, twiddles: Pointer) -> None:
-    """In place, on `count` (real, imaginary) pairs of rows in bit-reversed order."""
-    half = 1
-    while half < count:
-        for k in range(half):
-            twiddle = twiddles + 2 * k * (count // half)
-            for i in range(k, count, 2 * half):
-                low, high = points + 2 * i * LANES, points + 2 * (i + half) * LANES
-                real, imaginary = _rotate(_row(high, 0), _row(high, 1), twiddle)
-                low_real, low_imaginary = _row(low, 0), _row(low, 1)
-                store(low, low_real + real)
-                store(low + LANES, low_imaginary + imaginary)
-                store(high, low_real - real)
-                store(high + LANES, low_imaginary - imaginary)
-        half *= 2
+    """In place, on `count` points in bit-reversed order. Two stages share each pass over memory."""
+    gap = 1
+    while 4 * gap <= count:
+        step = count // (2 * gap)
+        for k in range(gap):
+            first = _twiddle(twiddles, 2 * k * step)
+            even = _twiddle(twiddles, k * step)
+            odd = _twiddle(twiddles, (k + gap) * step)
+            for i in range(k, count, 4 * gap):
+                for lane in range(0, LANES, NATIVE_LANES):
+                    _two_stages(points + (i * _POINT + lane), gap, first, even, odd)
+        gap *= 4
+    if gap < count:
+        for k in range(gap):
+            for lane in range(0, LANES, NATIVE_LANES):
+                pair = points + (k * _POINT + lane)
+                low, high = _butterfly(_point(pair, 0), _point(pair, gap), _twiddle(twiddles, 2 * k))
+                _set_point(pair, 0, low)
+                _set_point(pair, gap, high)
+
+
+@inline
+def _power(point: Complex, mirror: Complex, twiddle: Twiddle) -> Vector:
+    odd = _rotate((point[1] + mirror[1], mirror[0] - point[0]), twiddle)
+    real = point[0] + mirror[0] + odd[0]
+    imaginary = point[1] - mirror[1] + odd[1]
+    return fma(real, real, imaginary * imaginary) * 0.25
 
 
 @inline
 def _power_spectrum(points: Pointer, count: int, twiddles: Pointer, power: Pointer) -> None:
     """Of the real signal whose even and odd samples were transformed as one complex signal."""
-    for k in range(count):
-        mirror = (count - k) & (count - 1)
-        a, b, c, d = (
-            _row(points, 2 * k),
-            _row(points, 2 * k + 1),
-            _row(points, 2 * mirror),
-            _row(points, 2 * mirror + 1),
-        )
-        odd_real, odd_imaginary = _rotate(b + d, c - a, twiddles + 2 * k)
-        real, imaginary = a + c + odd_real, b - d + odd_imaginary
-        store(power + k * LANES, fma(real, real, imaginary * imaginary) * 0.25)
+    for k in range(count // 2 + 1):
+        other = (count - k) & (count - 1)
+        for lane in range(0, LANES, NATIVE_LANES):
+            low = _point(points + lane, k)
+            high = _point(points + lane, other)
+            store(power + (k * LANES + lane), _power(low, high, _twiddle(twiddles, k)))
+            store(power + (other * LANES + lane), _power(high, low, _twiddle(twiddles, other)))
 
 
 @inline
@@ -85,6 +147,52 @@ def _dither(samples: Pointer, count: int, noise: Pointer) -> None:
         samples[i] += noise[i]
 
 
+@inline
+def _spread(samples: Pointer, offsets: Pointer, length: int, rows: Pointer) -> None:
+    """Puts the frame that starts at each offset in a lane."""
+    for i in range(0, length, 4):
+        transpose_four(samples + i, offsets, rows + i * LANES)
+
+
+@inline
+def _mean(rows: Pointer, count: int) -> Vector:
+    total = zeros()
+    for i in range(count):
+        total = total + _row(rows, i)
+    return total / count
+
+
+@inline
+def _windowed(
+    signal: Pointer, mean: Vector, preemphasis: float, window: In, raw_energy: bool, order: In, points: Pointer
+) -> Vector:
+    """Writes the FFT's input, two samples to a point in the given order, and returns the frames' energy."""
+    energy = zeros()
+    previous = _row(signal, 0) - mean
+    for i in range(2 * len(order)):
+        windowed = zeros()
+        if i < len(window):
+            sample = _row(signal, i) - mean
+            windowed = fma(previous, -preemphasis, sample) * address(window)[i]
+            measured = sample if raw_energy else windowed
+            energy = fma(measured, measured, energy)
+            previous = sample
+        store(points + (2 * address(order)[i >> 1] + (i & 1)) * LANES, windowed)
+    return energy
+
+
+@inline
+def _write_rows(columns: Pointer, width: int, frames: int, offsets: Pointer, result: Pointer) -> None:
+    """From a frame in each lane to a frame in each row. The last store to a row spills into the next."""
+    for lane in range(LANES):
+        offsets[lane] = lane * LANES
+    for c in range(0, width, LANES):
+        transpose(columns + c * LANES, offsets, columns + c * LANES)
+    for lane in range(frames):
+        for c in range(0, width, LANES):
+            store(result + (lane * width + c), _row(columns, c + lane))
+
+
 @kernel
 def mfcc(
     samples: In,
@@ -104,15 +212,19 @@ def mfcc(
     use_energy: bool,
     energy_floor: float,
     scratch: Out,
+    spectra: Out,
     result: Out,
 ) -> bool:
     """Writes each frame's cepstra and, last in its row, the log energy. `result` is `aligned`.
 
+    Each row of `spectra` takes one bin's power in its last columns, which are padded to 16.
     `noise` is the dither, if any, and `start` is the first sample's number in the recording.
     twiddles[k] is exp(-2 pi i k / FFT size), and filter b is zero outside spans[b]. Returns False if
     `samples` times `scale` holds a value that is NaN or huge.
     """
-    length, count, width = len(window), len(reversed_order), result.shape[1]
+    length = len(window)
+    count = len(reversed_order)
+    width = result.shape[1]
     signal, free = carve_floats(address(scratch), max(2 * count, LANES) * LANES)
     points, free = carve_floats(free, 2 * count * LANES)
     bands, free = carve_floats(free, len(filters) * LANES)
@@ -128,25 +240,16 @@ def mfcc(
             _dither(scaled, span, address(noise) + (start + first * shift) % DITHER_PERIOD)
         for lane in range(LANES):
             offsets[lane] = min(lane, present - 1) * shift
-        for i in range(0, length, LANES):
-            transpose(scaled + i, offsets, signal + i * LANES)
+        _spread(scaled, offsets, length, signal)
 
-        mean = zeros()
-        for i in range(length if remove_dc else 0):
-            mean = mean + _row(signal, i)
-        mean = mean / length
-        energy, previous = zeros(), _row(signal, 0) - mean
-        for i in range(2 * count):
-            windowed = zeros()
-            if i < length:
-                sample = _row(signal, i) - mean
-                windowed = fma(previous, -preemphasis, sample) * address(window)[i]
-                measured = sample if raw_energy else windowed
-                energy, previous = fma(measured, measured, energy), sample
-            store(points + (2 * address(reversed_order)[i >> 1] + (i & 1)) * LANES, windowed)
-
+        mean = _mean(signal, length) if remove_dc else zeros()
+        energy = _windowed(signal, mean, preemphasis, window, raw_energy, reversed_order, points)
         _fft(points, count, address(twiddles))
         _power_spectrum(points, count, address(twiddles), signal)
+        column = spectra.shape[1] - padded(len(result), LANES) + first
+        for k in range(len(spectra)):
+            store(address(spectra) + (k * spectra.shape[1] + column), _row(signal, k))
+
         for band in range(len(filters)):
             total = _weighted_sum(signal, filters, band, spans[band, 0], spans[band, 1])
             store(bands + band * LANES, log(maximum(total, _EPSILON)))
@@ -157,13 +260,5 @@ def mfcc(
         store(cepstra + (width - 1) * LANES, log(maximum(energy, _EPSILON)))
         if use_energy:
             store(cepstra, log(maximum(energy, max(_EPSILON, energy_floor))))
-
-        for lane in range(LANES):
-            offsets[lane] = lane * LANES
-        for c in range(0, width, LANES):
-            transpose(cepstra + c * LANES, offsets, cepstra + c * LANES)
-        # The last store to a row spills into the next row, which is written later.
-        for lane in range(present):
-            for c in range(0, width, LANES):
-                store(address(result) + ((first + lane) * width + c), _row(cepstra, c + lane))
+        _write_rows(cepstra, width, present, offsets, address(result) + first * width)
     return True

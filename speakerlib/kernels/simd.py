@@ -117,8 +117,11 @@ _lanewise(operator.truediv, _instruction("fdiv", "sdiv"))
 _lanewise(operator.lshift, _instruction("", "shl"))
 _lanewise(operator.rshift, _instruction("", "ashr"))
 _lanewise(operator.and_, _instruction("", "and_"))
+_lanewise(operator.or_, _instruction("", "or_"))
 _lanewise(operator.lt, _comparison("<"), types.boolean)
 _lanewise(operator.le, _comparison("<="), types.boolean)
+_lanewise(operator.gt, _comparison(">"), types.boolean)
+_lanewise(operator.ge, _comparison(">="), types.boolean)
 _lanewise(minimum, _choice("<"))
 _lanewise(maximum, _choice(">"))
 _lanewise(add_saturating, lambda builder, vector, a, b: _call(builder, "uadd.sat", a, b))
@@ -324,3 +327,25 @@ def _transposition(a_line_each: bool) -> Any:
 transpose = _transposition(a_line_each=False)
 # The same, with each 16 on a line of their own. Narrow elements leave room there for further sources.
 transpose_to_lines = _transposition(a_line_each=True)
+
+
+@intrinsic
+def transpose_four(_: Any, source: Any, offsets: Any, target: Any) -> Any:
+    """`transpose` for four floats at each offset. No shuffle crosses 128 bits, which is faster without AVX-512."""
+
+    def within_fours(picks: list[int]) -> list[int]:
+        return [start + pick for start in range(0, LANES, 4) for pick in picks]
+
+    zips = [within_fours([i, i + LANES, i + 1, i + 1 + LANES]) for i in (0, 2)]
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        starts = [builder.load(builder.gep(args[1], [_I64(row)])) for row in range(LANES)]
+        rows = [_read(context, builder, builder.gep(args[0], [start]), VectorType(source.dtype, 4)) for start in starts]
+        rows = [_shuffle(builder, rows[i], rows[i + 4], list(range(8))) for i in (0, 1, 2, 3, 8, 9, 10, 11)]
+        rows = [_shuffle(builder, rows[i], rows[i + 4], list(range(LANES))) for i in range(4)]
+        for _round in range(2):
+            rows = [_shuffle(builder, rows[i], rows[i + 2], picks) for i in range(2) for picks in zips]
+        for i, row in enumerate(rows):
+            _write(builder, builder.gep(args[2], [_I64(i * LANES)]), row)
+
+    return types.void(source, offsets, target), lower

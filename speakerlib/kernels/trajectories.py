@@ -3,9 +3,11 @@
 import numpy as np
 
 from speakerlib.kernels.common import zeros
-from speakerlib.kernels.jit import In, Out, brief_kernel, kernel
+from speakerlib.kernels.jit import In, Out, brief_kernel, inline, kernel
 from speakerlib.kernels.simd import (
     LANES,
+    Pointer,
+    Vector,
     address,
     fma,
     lane_numbers,
@@ -19,25 +21,34 @@ from speakerlib.kernels.simd import (
 )
 
 
-@brief_kernel
-def filter_rows(frames: In, first_column: int, taps: In, kept: In, result: Out) -> None:
-    """Each row of centred `taps` filters the dimensions from `first_column` on, into its own columns.
+@inline
+def _filtered(frames: In, t: int, column: int, taps: Pointer, reach: int) -> Vector:
+    """Sixteen columns at frame t. The edge frames repeat."""
+    count, stride = frames.shape
+    total = zeros()
+    for i in range(-reach, reach + 1):
+        source = min(max(t + i, 0), count - 1)
+        total = fma(load(address(frames) + (source * stride + column), LANES), taps[i], total)
+    return total
 
-    Only the `kept` frames are written. The edge frames repeat. Both arrays are `aligned`: the last store to
-    a row spills into the next row, which is written later.
+
+@brief_kernel
+def filter_rows(frames: In, first_column: int, taps: In, window: int, kept: In, result: Out) -> None:
+    """Row n of the centred `taps`, which reaches n windows, filters the columns from `first_column` on.
+
+    Only the `kept` frames are written, with the filters' outputs side by side. Both arrays are `aligned`: the last
+    store to a row spills into the next row, which is written later.
     """
-    (count, stride), dim, reach = frames.shape, result.shape[1] // len(taps), taps.shape[1] // 2
+    orders, width = taps.shape
+    dim = result.shape[1] // orders
     target = address(result)
-    for t in range(count):
-        for order in range(len(taps) if kept[t] else 0):
+    for t in range(len(frames)):
+        if not kept[t]:
+            continue
+        for order in range(orders):
+            centre = address(taps) + (order * width + width // 2)
             for d in range(0, dim, LANES):
-                total = zeros()
-                for i in range(taps.shape[1]):
-                    tap = taps[order, i]
-                    if tap != 0:
-                        source = min(max(t + i - reach, 0), count - 1)
-                        total = fma(load(address(frames) + (source * stride + first_column + d), LANES), tap, total)
-                store(target + d, total)
+                store(target + d, _filtered(frames, t, first_column + d, centre, order * window))
             target = target + dim
 
 
@@ -56,23 +67,33 @@ def keep_rows(frames: Out, kept: In) -> int:
     return count
 
 
+@inline
+def _slide(total: Pointer, squares: Pointer, entering: Pointer, leaving: Pointer, dim: int, full: bool) -> None:
+    """A frame enters the window's sums and, if the window is full, one leaves."""
+    for d in range(dim):
+        new = np.float64(entering[d])
+        old = np.float64(leaving[d]) if full else 0.0
+        total[d] += new - old
+        squares[d] += new * new - old * old
+
+
 @kernel
 def normalise_sliding(frames: In, window: int, scale: bool, sums: Out, result: Out) -> None:
-    """Kaldi's centred sliding mean (and variance) normalisation. `sums` is (2, D) float64 zeros."""
+    """Kaldi's centred sliding mean (and variance) normalisation, over at most all frames.
+
+    `sums` is (2, D) float64 zeros.
+    """
     count, dim = frames.shape
-    window = min(window, count)
-    total, squares = address(sums), address(sums) + dim
-    begin = end = 0
+    total = address(sums)
+    squares = total + dim
+    end = 0
     for t in range(count):
         while end < min(max(t - window // 2, 0) + window, count):
-            entering, leaving = address(frames) + end * dim, address(frames) + begin * dim
-            full = end - begin == window
-            for d in range(dim):
-                new, old = np.float64(entering[d]), np.float64(leaving[d]) * full
-                total[d] += new - old
-                squares[d] += new * new - old * old
-            begin, end = begin + full, end + 1
-        source, target = address(frames) + t * dim, address(result) + t * dim
+            leaving = address(frames) + max(end - window, 0) * dim
+            _slide(total, squares, address(frames) + end * dim, leaving, dim, end >= window)
+            end += 1
+        source = address(frames) + t * dim
+        target = address(result) + t * dim
         for d in range(dim):
             mean = total[d] * (1 / window)
             centred = source[d] - mean
@@ -81,13 +102,31 @@ def normalise_sliding(frames: In, window: int, scale: bool, sums: Out, result: O
             target[d] = centred
 
 
+@inline
+def _ranks(own: Vector, column: Pointer, stride: int, begins: Vector, window: int) -> Vector:
+    """Of each lane's key, in the window of `column` that begins where that lane says."""
+    earliest = reduce_min(begins)
+    latest = reduce_max(begins)
+    shared = max(0, earliest + window - latest)  # Frames in the middle of every lane's window.
+    # Held within 1 of `own`, another key is `own` plus the sign of their difference. The sums may wrap.
+    low = own - 1
+    high = own + 1
+    ranks = high * window - 1
+    for i in range(latest, latest + shared):
+        ranks = ranks - minimum(maximum(low, column[i * stride]), high)
+    for edge in range(earliest, latest + window - shared):
+        i = edge if edge < latest else edge + shared
+        started = where(begins <= i, minimum(maximum(low, column[i * stride]), high), 0)
+        ranks = ranks - where(i - window < begins, started, 0)
+    return ranks
+
+
 @kernel
 def warp(keys: Out, quantiles: In, line: Out, result: Out) -> None:
     """Maps each value by its rank in a centred window of (len(quantiles) + 1) / 2 frames, at most all of them.
 
-    The rank counts smaller values twice and equal ones once, so ties share their middle rank. Sixteen frames
-    lie in the lanes, and share the middle of their windows. `keys` holds the frames' bits as int32, and is used up.
-    `line` is int32 work space.
+    The rank counts smaller values twice and equal ones once, so ties share their middle rank. Sixteen frames lie in
+    the lanes. `keys` holds the frames' bits as int32, and is used up. `line` is int32 work space.
     """
     count, dim = keys.shape
     window = (len(quantiles) + 1) // 2
@@ -97,21 +136,10 @@ def warp(keys: Out, quantiles: In, line: Out, result: Out) -> None:
     for first in range(0, count, LANES):
         present = min(LANES, count - first)
         begins = minimum(maximum(lane_numbers() + (first - window // 2), 0), count - window)
-        earliest, latest = reduce_min(begins), reduce_max(begins)
-        shared = max(0, earliest + window - latest)
         for d in range(dim):
             column = address(keys) + d
             for lane in range(present):
                 line[lane] = column[(first + lane) * dim]
-            own = load(address(line), LANES)
-            # Held within 1 of `own`, another key is `own` plus the sign of their difference. The sums may wrap.
-            low, high, ranks = own - 1, own + 1, (own + 1) * window - 1
-            for i in range(latest, latest + shared):
-                ranks = ranks - minimum(maximum(low, column[i * dim]), high)
-            for edge in range(earliest, latest + window - shared):
-                i = edge if edge < latest else edge + shared
-                started = where(begins <= i, minimum(maximum(low, column[i * dim]), high), 0)
-                ranks = ranks - where(i - window < begins, started, 0)
-            store(address(line), ranks)
+            store(address(line), _ranks(load(address(line), LANES), column, dim, begins, window))
             for lane in range(present):
                 address(result)[(first + lane) * dim + d] = address(quantiles)[line[lane]]

@@ -1,4 +1,4 @@
-"""Tells speech from silence by energy. Frames are rows of [C0, ..., log energy]."""
+"""Tells sound from silence by energy. Frames are rows of [C0, ..., log energy]."""
 
 import numpy as np
 
@@ -38,28 +38,46 @@ def _odds_at_the_means(a: Gaussian, b: Gaussian) -> float:
 
 
 @inline
-def _fit_two_gaussians(values: Pointer, count: int) -> tuple[Gaussian, Gaussian]:
-    """By EM; the lower comes first. A line of zeros follows the values."""
-    sums = square_sums = splat(0.0, LANES)
+def _share_of_the_first(a: Gaussian, b: Gaussian, values: Pointer, count: int) -> tuple[float, float, float]:
+    """The E-step: the mass, sum and sum of squares of the values that fall to `a`."""
+    offset = _odds_at_the_means(a, b)
+    mass = total = squares = splat(0.0, LANES)
+    for i in range(0, count, LANES):
+        x = load(values + i, LANES)
+        odds = fma((x - a[1]) * (x - a[1]), -0.5 / a[2], offset)
+        odds = fma((x - b[1]) * (x - b[1]), 0.5 / b[2], odds)
+        lesser = exp(minimum(odds, 0.0 - odds))
+        share = where(odds < 0.0, lesser, 1.0) / (lesser + 1.0)
+        posterior = convert(where(lane_numbers() < count - i, share, 0.0), np.float64)
+        wide = convert(x, np.float64)
+        mass = mass + posterior
+        total = fma(posterior, wide, total)
+        squares = fma(posterior, wide * wide, squares)
+    return reduce_sum(mass), reduce_sum(total), reduce_sum(squares)
+
+
+@inline
+def _sum_and_squares(values: Pointer, count: int) -> tuple[float, float]:
+    total = squares = splat(0.0, LANES)
     for i in range(0, count, LANES):
         wide = convert(load(values + i, LANES), np.float64)
-        sums, square_sums = sums + wide, fma(wide, wide, square_sums)
-    total, squares = reduce_sum(sums), reduce_sum(square_sums)
+        total = total + wide
+        squares = fma(wide, wide, squares)
+    return reduce_sum(total), reduce_sum(squares)
+
+
+@inline
+def _fit_two_gaussians(values: Pointer, count: int) -> tuple[Gaussian, Gaussian]:
+    """By EM; the lower comes first. A line of zeros follows the values."""
+    total, squares = _sum_and_squares(values, count)
     mean = total / count
     deviation = np.sqrt(max(squares / count - mean**2, 0.0)) + 0.1
-    a, b = (0.5, mean - deviation, deviation**2), (0.5, mean + deviation, deviation**2)
+    a = (0.5, mean - deviation, deviation**2)
+    b = (0.5, mean + deviation, deviation**2)
     for _ in range(_EM_ITERATIONS):
-        offset = _odds_at_the_means(a, b)
-        n = first = second = splat(0.0, LANES)
-        for i in range(0, count, LANES):
-            x = load(values + i, LANES)
-            odds = fma((x - b[1]) * (x - b[1]), 0.5 / b[2], fma((x - a[1]) * (x - a[1]), -0.5 / a[2], offset))
-            lesser = exp(minimum(odds, 0.0 - odds))
-            share = where(odds < 0.0, lesser, 1.0) / (lesser + 1.0)
-            posterior, wide = convert(where(lane_numbers() < count - i, share, 0.0), np.float64), convert(x, np.float64)
-            n, first, second = n + posterior, fma(posterior, wide, first), fma(posterior, wide * wide, second)
-        own = reduce_sum(n), reduce_sum(first), reduce_sum(second)
-        a, b = _gaussian(count, *own), _gaussian(count, count - own[0], total - own[1], squares - own[2])
+        a_mass, a_total, a_squares = _share_of_the_first(a, b, values, count)
+        a = _gaussian(count, a_mass, a_total, a_squares)
+        b = _gaussian(count, count - a_mass, total - a_total, squares - a_squares)
     return (a, b) if a[1] <= b[1] else (b, a)
 
 
@@ -77,26 +95,26 @@ def gaussian_threshold(frames: In, energies: Out) -> float:
         return np.inf
     store(address(energies) + count, zeros())
     quiet, loud = _fit_two_gaussians(address(energies), count)
-    offset, step, below = _odds_at_the_means(quiet, loud), (loud[1] - quiet[1]) / _GRID, 0
+    offset = _odds_at_the_means(quiet, loud)
+    step = (loud[1] - quiet[1]) / _GRID
+    below = 0  # Points between the means at which the quiet Gaussian is the likelier.
     for i in range(_GRID + 1):
         below += offset + 0.5 * (((_GRID - i) * step) ** 2 / loud[2] - (i * step) ** 2 / quiet[2]) > 0
     return max(_DIGITAL_SILENCE, quiet[1] + min(below, _GRID) * step)
 
 
 @brief_kernel
-def vote(frames: In, column: int, threshold: float, mean_scale: float, context: int, share: float, voiced: Out) -> None:
-    """Kaldi's compute-vad: a frame is voiced if this share of those within `context` of it are loud."""
-    count, total = len(frames), 0.0
-    for t in range(count if mean_scale else 0):
-        total += frames[t, column]
-    threshold += mean_scale * total / count
-    loud = 0
-    for t in range(min(context, count)):
-        loud += frames[t, column] > threshold
+def vote(decisions: In, context: int, share: float, voiced: Out) -> None:
+    """A frame is voiced if this share of the decisions within `context` of it say so."""
+    count = len(decisions)
+    votes = 0
+    for t in range(context):
+        votes += decisions[t]
     for t in range(count):
-        first, last = max(t - context, 0), min(t + context, count - 1)
+        first = max(t - context, 0)
+        last = min(t + context, count - 1)
         if t + context < count:
-            loud += frames[last, column] > threshold
-        voiced[t] = loud >= np.float32(last + 1 - first) * np.float32(share)
+            votes += decisions[last]
+        voiced[t] = votes >= np.float32(last + 1 - first) * np.float32(share)
         if t >= context:
-            loud -= frames[first, column] > threshold
+            votes -= decisions[first]

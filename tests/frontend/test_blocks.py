@@ -8,7 +8,7 @@ from speakerlib.frontend import framing
 from speakerlib.frontend.chain import features_of_blocks
 from speakerlib.frontend.settings import FrontEnd, Mfcc, Vad
 
-WARPED = FrontEnd(Mfcc(num_ceps=20), Vad("gaussians"), delta_order=1, norm="warp", norm_before_vad=False)
+WARPED = FrontEnd(Mfcc(num_ceps=20), Vad("speech", frames_context=5), delta_order=1, norm="warp", norm_before_vad=False)
 SAMPLES = (babble(3) * 32768).astype(np.int16)
 
 
@@ -17,7 +17,8 @@ SAMPLES = (babble(3) * 32768).astype(np.int16)
     "front_end",
     [
         WARPED,
-        FrontEnd(Mfcc(dither=1.0)),
+        FrontEnd(Mfcc(frame_shift=20, snip_edges=False), Vad("speech")),
+        FrontEnd(Mfcc(dither=1.0), Vad("gaussians")),
         FrontEnd(Mfcc(dither=1.0, snip_edges=False)),
         FrontEnd(Mfcc(frame_length=8, frame_shift=15.1, num_mel_bins=13, snip_edges=False)),
     ],
@@ -25,7 +26,7 @@ SAMPLES = (babble(3) * 32768).astype(np.int16)
 def test_features_do_not_depend_on_how_the_audio_is_cut(monkeypatch, front_end, length):
     samples = SAMPLES[:length]
     whole = features_of_blocks([samples], front_end)
-    monkeypatch.setattr(framing, "_STRETCH", 600)
+    monkeypatch.setattr(framing, "_LEAST_BLOCK", 600)
     random = np.random.default_rng(length)
     blocks = np.split(samples, np.sort(random.integers(length + 1, size=200)))
     mixed = (block if random.random() < 0.9 else block / np.float32(32768) for block in blocks)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.stats import norm, rankdata
 
-from helpers import FEATURES, PLAIN, assert_same_features, lists, read_features, write
-from speakerlib.frontend.chain import features_of_cepstra
-from speakerlib.frontend.mfcc import compute_mfcc
-from speakerlib.frontend.settings import FrontEnd, Mfcc, Vad
-from speakerlib.frontend.vad import voiced_frames
+from helpers import FEATURES, PLAIN, assert_same_features, audio_dir, lists, read_features, write
+from speakerlib.errors import InputError
+from speakerlib.frontend.chain import features_of_cepstra, features_of_samples
+from speakerlib.frontend.settings import FrontEnd, Mfcc, Vad, require_same_front_end
+from speakerlib.frontend.vad import loud_frames
 from speakerlib.kernels.buffers import aligned_copy
 
 SID = """compute-mfcc-feats --dither=0 {mfcc} scp:data/wav.scp ark,scp:$PWD/mfcc.ark,mfcc.scp
@@ -41,7 +41,7 @@ def test_mfccs_equal_kaldis(noisy, cli, kaldi, conf):
 
 def test_kaldi_sid_equals_kaldis_chain_from_audio_and_from_raw_features(noisy, cli, kaldi):
     kaldi(SID.format(mfcc="", vad="", deltas="--delta-window=3", cmvn=""))
-    assert "from wav.scp" in cli(f"{FEATURES} features=kaldi_sid").err
+    assert "from wav.scp" in cli(f"{FEATURES} features=kaldi_sid features.mfcc.dither=0").err
     assert_same_features("out", "kaldi", 5e-3)
     kaldi("cp mfcc.scp data/feats.scp; cp vad.scp data/")
     assert "from Kaldi's feats.scp" in cli(f"{FEATURES} features=kaldi_sid").err
@@ -54,6 +54,36 @@ def test_kaldi_sid_equals_kaldis_chain_from_audio_and_from_raw_features(noisy, c
     )
 
 
+def test_raw_features_serve_a_ubm_without_mean_removal(noisy, cli, kaldi):
+    kaldi(SID.format(mfcc="", vad="", deltas="--delta-window=3", cmvn=""))
+    kaldi(
+        """rm data/wav.scp; cp mfcc.scp data/feats.scp; cp vad.scp data/
+        add-deltas --delta-window=3 scp:mfcc.scp ark:- |
+            select-voiced-frames ark:- scp:vad.scp ark,scp:kaldi/feats.ark,kaldi/feats.scp"""
+    )
+    cli(f"{FEATURES} features=kaldi_sid features.norm=none")
+    assert_same_features("out", "kaldi", 1e-4)
+
+
+def test_digital_silence_is_dithered_as_kaldi_does_by_default(cli, kaldi):
+    audio_dir("data", {"a-1": np.zeros(160000)})
+    kaldi("mkdir kaldi; compute-mfcc-feats scp:data/wav.scp ark,scp:kaldi/feats.ark,kaldi/feats.scp")
+    cli(f"{FEATURES} features=kaldi_sid features.delta_order=0 features.norm=none features.vad.method=none")
+    ours = read_features("out")["a-1"]
+    theirs = read_features("kaldi")["a-1"]
+    assert (abs(ours.mean(axis=0) - theirs.mean(axis=0)) < 0.3 * theirs.std(axis=0)).all()
+    np.testing.assert_allclose(ours.std(axis=0), theirs.std(axis=0), rtol=0.15)
+
+
+def test_records_may_differ_in_dither_and_between_the_default_detectors(caplog):
+    stored = FrontEnd(vad=Vad("gaussians")).record()
+    del stored["first_channel"]
+    require_same_front_end(FrontEnd(Mfcc(dither=1), Vad("speech"), first_channel=True).record(), "a", stored, "b")
+    assert "features.vad.method=gaussians" in caplog.text
+    with pytest.raises(InputError, match="method=threshold against method=gaussians"):
+        require_same_front_end(FrontEnd().record(), "a", stored, "b")
+
+
 def test_vad_conf_delta_opts_and_sliding_variance_equal_kaldis(noisy, cli, kaldi):
     write(
         "vad.conf",
@@ -61,7 +91,7 @@ def test_vad_conf_delta_opts_and_sliding_variance_equal_kaldis(noisy, cli, kaldi
     )
     write("ubm/delta_opts", "--delta-window=2 --delta-order=3\n")
     kaldi(SID.format(mfcc="", vad="--config=vad.conf", deltas="$(cat ubm/delta_opts)", cmvn="--norm-vars=true"))
-    cli(f"{FEATURES} vad_conf=vad.conf ubm=ubm/final.dubm features.norm_vars=true")
+    cli(f"{FEATURES} vad_conf=vad.conf ubm=ubm/final.dubm features.norm_vars=true features.mfcc.dither=0")
     assert_same_features("out", "kaldi", 2e-3)
 
 
@@ -82,7 +112,8 @@ def test_other_options_are_refused_by_name(noisy, cli, option):
 
 
 def test_dither_is_honoured_and_seeded():
-    first, second = (compute_mfcc([np.zeros(8000, "f")], Mfcc(dither=1.0))[:, -1] for _ in range(2))
+    front_end = FrontEnd(Mfcc(dither=1.0), Vad("none"), norm="none")
+    first, second = (features_of_samples(np.zeros(8000, "f"), front_end)[:, 0] for _ in range(2))
     assert first.tolist() == second.tolist()
     assert first.mean() == pytest.approx(np.log(400), abs=0.1)
 
@@ -116,7 +147,7 @@ def test_two_gaussian_vad_finds_the_loud_frames_at_any_level(gain):
     loud = random.random(1000) < 0.3
     energies = (gain + np.where(loud, random.normal(17, 1.2, 1000), random.normal(9, 0.5, 1000))).astype("f")
     energies[:300], loud[:300] = -15.9, False  # Digital silence must not count as the quiet Gaussian.
-    assert (voiced_frames(energies[:, None], Vad("gaussians")) == loud).all()
+    assert (loud_frames(energies[:, None], Vad("gaussians")) == loud).all()
 
 
 @pytest.mark.parametrize(("preset", "dim"), [("mfcc24_warp", 24), ("mfcc39_cmvn", 39), ("tuned", 38)])
