@@ -62,4 +62,5 @@ def hear_clip(sound: Sound, clip: Clip, front_end: FrontEnd, channel: Channel) -
     def features(blocks: Blocks) -> Features:
         return features_of_blocks(resampled(blocks, sound.rate, rate), front_end)
 
-    return [Heard(*found, side) for side, found in read_voices(sound, clip, channel, features)]
+    voices = read_voices(sound, clip, channel, features)
+    return [Heard(found.frames, found.positions, found.seconds, side) for side, found in voices]
