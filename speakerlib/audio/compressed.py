@@ -15,7 +15,7 @@ from speakerlib.errors import AudioError, require
 _UNREADABLE = "cannot be read as audio; it is damaged, has no header, or is a playlist, which is never followed"
 # FFmpeg opens other files and addresses through protocols. With none allowed, it can read only the stream it is given.
 _NO_PROTOCOLS = {"protocol_whitelist": "none"}
-_KEPT_BYTES = 64 << 20  # Of decoded blocks, for overlapping segments and second passes.
+_KEPT_BYTES = 32 << 20  # Of decoded blocks, for overlapping segments and second passes.
 _MOST_DAMAGE = 0.05  # The share of the bytes that may fail to decode.
 _STATE_THEIR_LENGTH = ("flac", "ape", "tta", "wv", "nistsphere")
 _OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
@@ -136,8 +136,14 @@ class Compressed(Sound):
 
 
 def _packets(container: av.container.InputContainer, track: av.AudioStream) -> Iterator[av.Packet]:
+    """The last one is empty, which makes the decoder hand over what it still holds."""
     try:
-        yield from container.demux(track)
+        for packet in container.demux(track):
+            if packet.size:
+                yield packet
+            elif packet.dts is None:
+                yield packet
+                return  # PyAV would go on to tracks that began half-way, and fail on them.
     except av.FFmpegError as error:
         raise AudioError(f"the file is damaged or cut short ({error.strerror})") from None
 

@@ -97,14 +97,16 @@ def _wav_header(stream: BinaryIO, head: bytes, size: int) -> Header:
     # Kaldi reads to the end of the file when it meets these sizes.
     streamed = _little(head[4:8]) in (0, 0xFFFFFFFF) or length in (0, 0xFFFFFFFF, 0x7FFFF000)
     # A recorder that dies leaves its last update of the size, and a size over 4 GiB wraps round.
-    outdated = size - end > _LONGEST_PADDING and not _starts_a_chunk(read_at(stream, end, 9), size - end)
+    outdated = size - end > _LONGEST_PADDING and _are_samples(stream, end, size)
     return Header(head, size, 0, start, True) if streamed or outdated else Header(head, size, end, start)
 
 
-def _starts_a_chunk(data: bytes, room: int) -> bool:
-    """Or a tag, perhaps after a byte of padding."""
-    data = data.removeprefix(b"\0")
-    return data.startswith((b"ID3", b"APETAG")) or bool(re.match(rb"[\w ]{4}", data) and _little(data[4:8]) <= room)
+def _are_samples(stream: BinaryIO, start: int, size: int) -> bool:
+    """Whether the rest of a WAV is neither a chunk, a tag nor padding. A chunk may follow one byte of padding."""
+    data = read_at(stream, start, 64).removeprefix(b"\0")
+    is_chunk = re.match(rb"[\w ]{4}", data) and _little(data[4:8]) <= size - start
+    is_padding = not any(data + read_at(stream, size - 64, 64))
+    return not (is_chunk or is_padding or data.startswith((b"ID3", b"APETAG")))
 
 
 def _stated_size(stream: BinaryIO, head: bytes, size: int) -> int:

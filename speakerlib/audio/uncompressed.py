@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -14,7 +15,7 @@ from speakerlib.audio.sound import TO_THE_END, Sound, finite
 from speakerlib.errors import AudioError
 
 # Asked about anything else, libsndfile prints its MP3 decoder's complaints and looks for files beside this one.
-_CONTAINERS = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b".snd", b"dns.", b"NIST", b"caff", b"MATL")
+_CONTAINERS = re.compile(rb"(RIFF|RIFX|RF64).{4}WAVE|riff|FORM.{4}AIF[FC]|\.snd|dns\.|NIST|caff.{4}desc|MATLAB 5", re.S)
 _ENCODINGS = ("PCM_", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 _WAV_FORMAT = struct.Struct("<12x4s4xHHI6xH")
 
@@ -71,7 +72,7 @@ def open_uncompressed(stream: BinaryIO, header: Header) -> Sound | None:
         chunk, encoding, channels, rate, bits = _WAV_FORMAT.unpack_from(header.head)
         if (chunk, encoding, bits) == (b"fmt ", 1, 16) and channels and rate:
             return PlainWav(stream, header, rate, channels)
-    if not header.head.startswith(_CONTAINERS):
+    if not _CONTAINERS.match(header.head):
         return None
     stream.seek(0)
     # A descriptor frees the GIL while reading. libsndfile closes it even when it fails, so it gets a copy.

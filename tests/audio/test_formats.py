@@ -135,7 +135,7 @@ def test_any_encoding_may_have_wrong_sizes(subtype):
 def test_a_wav_ends_where_its_sound_does():
     data = wav(SPEECH)
     tag = b"LIST" + (20000).to_bytes(4, "little") + b"x" * 20000
-    for variant in (with_sizes(data, 3236, 3200), with_sizes(data, 1 << 31, 1 << 31), data + tag, data + bytes(512)):
+    for variant in (with_sizes(data, 3236, 3200), with_sizes(data, 1 << 31, 1 << 31), data + tag, data + bytes(9000)):
         np.testing.assert_array_equal(samples_of(variant), EXACT)
 
 
