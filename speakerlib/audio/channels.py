@@ -21,6 +21,7 @@ _REACH = 12  # Frames: about a syllable, and the longest delay between channels.
 _COPY = 0.95  # Channels whose samples agree this well are copies, and are averaged.
 _SYLLABLE_DB = 4  # How far a syllable stands above the dips before and after it.
 _FEWEST_SYLLABLE_FRAMES = 6
+_STRAY_SYLLABLES = 2e-4  # The share of frames in which hiss may stand that high by chance.
 _UNUSED_DB = 40  # A channel this far below the loudest voice holds only leakage.
 _SAME_DETAIL = 0.12  # The correlation of spectral detail that unrelated channels stay below...
 _CHANCE = 1.2  # ...and what they may reach by chance, times the root of the number of frames.
@@ -73,7 +74,7 @@ class Survey:
         self._frames += spectra.shape[1]
         heights = _syllable_heights(spectra)
         self._syllable_frames += (heights > _SYLLABLE_DB).sum(axis=1)
-        self._clarity += heights.sum(axis=1)
+        self._clarity += np.maximum(heights - _SYLLABLE_DB, 0).sum(axis=1)
         self._powers.append(spectra.sum(axis=2))
         detail = _detail(spectra)
         for delay in range(_REACH + 1):
@@ -101,7 +102,7 @@ class Survey:
         if not self._powers or _copies(self._products).all():
             return loudest
         peaks = _peaks(self._smoothed_powers())
-        lively = self._syllable_frames >= _FEWEST_SYLLABLE_FRAMES
+        lively = self._syllable_frames >= _FEWEST_SYLLABLE_FRAMES + _STRAY_SYLLABLES * self._frames
         if not lively.any():
             lively = peaks > _QUIET
         audible = peaks > peaks.max(where=lively, initial=0) * 10 ** (-_UNUSED_DB / 10)
@@ -156,13 +157,14 @@ def _spectra(samples: np.ndarray, rate: float) -> np.ndarray:
 
 
 def _syllable_heights(spectra: np.ndarray) -> np.ndarray:
-    """How far each frame stands above the dips on both sides, in dB. Steady sounds and steps have no height."""
-    # The mean of the bands' levels depends little on the colour of the noise.
-    bands = np.add.reduceat(spectra, np.arange(0, spectra.shape[2] - 8, 16), axis=2)
-    levels = 10 * np.log10(bands).mean(axis=2)
-    padded = np.pad(levels, ((0, 0), (_REACH, _REACH)), "edge")
-    dips = sliding_window_view(padded, _REACH + 1, axis=1).min(axis=2)
-    return levels - np.maximum(dips[:, :-_REACH], dips[:, _REACH:])
+    """How far each frame stands above the dips on both sides, in dB. Steady sounds and steps have little height.
+
+    It is the mean over bands, since moving formants raise and lower those even in a voice of even loudness.
+    """
+    levels = 10 * np.log10(np.add.reduceat(spectra, np.arange(0, spectra.shape[2] - 8, 16), axis=2))
+    padded = np.pad(levels, ((0, 0), (_REACH, _REACH), (0, 0)), "edge")
+    dips = sliding_window_view(padded, _REACH + 1, axis=1).min(axis=3)
+    return (levels - np.maximum(dips[:, :-_REACH], dips[:, _REACH:])).mean(axis=2)
 
 
 def _detail(spectra: np.ndarray) -> np.ndarray:

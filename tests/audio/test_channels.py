@@ -8,6 +8,7 @@ from speakerlib.data.recordings import features_of_audio, hear
 from speakerlib.errors import AudioError
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.kaldi.data_dir import Clip
+from speakerlib.local import demo
 
 ANA = voice(6)
 BO = voice(6, seed=1)
@@ -73,6 +74,13 @@ def test_the_sides_of_a_call_must_be_chosen(sides):
         np.testing.assert_allclose(found[channel], sides[:, channel], atol=1e-6)
         np.testing.assert_array_equal(samples_of(sides, RATE, channel), found[channel])
     np.testing.assert_allclose(samples_of(sides, RATE, "mix"), sides.mean(axis=1), atol=1e-6)
+
+
+def test_voices_of_even_loudness_are_not_taken_for_hiss():
+    random = np.random.default_rng(0)
+    for _ in range(12):
+        sides = [demo._speak(demo._Voice.draw(random, "f"), 2.5, random) for _ in range(2)]
+        assert list(voices_in(sides, 8000, "each")) == [0, 1]
 
 
 def test_each_gives_a_result_for_each_side_in_use():
