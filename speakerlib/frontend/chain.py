@@ -56,14 +56,17 @@ def features_of_blocks(blocks: Iterable[np.ndarray], front_end: FrontEnd, check_
 def _cepstra(blocks: Iterable[np.ndarray], options: Mfcc, detector: SpeechDetector | None) -> np.ndarray:
     """A row of [cepstra, log energy] for each frame. Like an `aligned` array, they are followed by a line of zeros."""
     memory = bytearray()  # It grows in place, where joining arrays would hold everything twice.
-    for stretch in stretches(blocks, {options, detector.options} if detector else {options}):
-        if detector and stretch.options == detector.options:
+    framings = [options]
+    if detector and detector.options is not options:
+        framings.append(detector.options)
+    for stretch in stretches(blocks, framings):
+        if detector and stretch.options is detector.options:
             spectra = detector.blank_spectra(stretch.frames)
             rows = mfcc_of_stretch(stretch, spectra)
             detector.hear(spectra, stretch.frames)
         else:
             rows = mfcc_of_stretch(stretch)
-        if stretch.options == options:
+        if stretch.options is options:
             memory += rows.data
     memory += bytes(LINE)
     return np.frombuffer(memory, np.float32)[:-LANES].reshape(-1, options.num_ceps + 1)
@@ -91,6 +94,7 @@ def features_of_cepstra(rows: np.ndarray, cepstra: int, voiced: np.ndarray, fron
 
 @cache
 def _delta_taps(order: int, window: int) -> np.ndarray:
+    """A centred filter for each order from 0 up: the slope, the slope of that, and so on."""
     slope = np.arange(-window, window + 1)
     taps = [np.ones(1)]
     for _ in range(order):
@@ -103,7 +107,8 @@ def _normal_quantiles(window: int) -> np.ndarray:
     """For each whole and half rank."""
     from statistics import NormalDist
 
-    return np.array([*map(NormalDist().inv_cdf, (np.arange(1, 2 * window) / (2 * window)).tolist())], np.float32)
+    normal = NormalDist()
+    return np.array([normal.inv_cdf(rank / (2 * window)) for rank in range(1, 2 * window)], np.float32)
 
 
 def _normalise(frames: np.ndarray, front_end: FrontEnd, result: np.ndarray) -> None:

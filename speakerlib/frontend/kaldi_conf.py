@@ -46,17 +46,25 @@ _WITHOUT_EFFECT = {
 }
 
 
-def read_conf(path: Path, kind: str) -> dict[str, Any]:
-    """Configuration keys and their values. `kind` is mfcc, vad or delta. Of repeated options the last wins."""
+def _options(path: Path) -> dict[str, tuple[str, str]]:
+    """Each option's value, and where it stands. Of repeated options the last wins."""
     options = {}
     for number, line in read_lines(path):
         text = line.partition("#")[0].strip()
-        for option in re.split(r"\s+(?=--)", text) if text else ():
+        if not text:
+            continue
+        for option in re.split(r"\s+(?=--)", text):
             require(option.startswith("--"), f"{path}:{number}: expected --name=value, found {option[:80]!r}")
             name, _, value = option[2:].partition("=")
-            options[name.strip().lower().replace("-", "_")] = value.strip(), f"{path}:{number}: {option[:80]}"
+            name = name.strip().lower().replace("-", "_")
+            options[name] = value.strip(), f"{path}:{number}: {option[:80]}"
+    return options
+
+
+def read_conf(path: Path, kind: str) -> dict[str, Any]:
+    """Configuration keys and their values. `kind` is mfcc, vad or delta."""
     settings = {}
-    for name, (value, where) in options.items():
+    for name, (value, where) in _options(path).items():
         if name in _HONOURED[kind]:
             key, example = _HONOURED[kind][name]
             settings[key] = _parse(value, example, where)

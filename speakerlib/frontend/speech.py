@@ -1,20 +1,20 @@
 """The speech detector: it looks for syllables with a pitch or moving formants, at any level."""
 
-from dataclasses import replace
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from speakerlib.frontend.settings import Mfcc
 from speakerlib.kernels import speech_cues, syllables
-from speakerlib.kernels.buffers import aligned, round_up
+from speakerlib.kernels.buffers import aligned, round_up, scratch
 from speakerlib.kernels.simd import LANES
 from speakerlib.kernels.speech_cues import CUES, HISTORY
-from speakerlib.kernels.syllables import MARGIN
+from speakerlib.kernels.syllables import MARGIN, WORK_TRACKS
 
 # The detector's thresholds hold for Kaldi's default values of these.
-_FRAMING = ("frame_length", "frame_shift", "window_type", "preemphasis_coefficient", "remove_dc_offset")
+_framing = attrgetter("frame_length", "frame_shift", "window_type", "preemphasis_coefficient", "remove_dc_offset")
 
 _HARMONICS = (94, 1500)  # Hz
 _NEIGHBOURS = 66  # Hz on each side of a bin.
@@ -45,12 +45,10 @@ def _bins(options: Mfcc) -> _Bins:
     return _Bins(first, reach, combs.astype(np.float32), edges.round().astype(int))
 
 
-@cache
 def _own_options(mfcc: Mfcc) -> Mfcc:
-    plain = Mfcc(mfcc.sample_frequency, num_mel_bins=3, num_ceps=1)
-    if all(getattr(mfcc, name) == getattr(plain, name) for name in _FRAMING):
+    if _framing(mfcc) == _framing(Mfcc):
         return mfcc
-    return replace(plain, snip_edges=mfcc.snip_edges)
+    return Mfcc(mfcc.sample_frequency, snip_edges=mfcc.snip_edges, num_mel_bins=3, num_ceps=1)
 
 
 class SpeechDetector:
@@ -74,7 +72,8 @@ class SpeechDetector:
 
     def hear(self, spectra: np.ndarray, frames: int) -> None:
         length = spectra.shape[1]
-        work = aligned((self._bins.combs.shape[1] + len(self._bins.edges), length))
+        tracks = self._bins.combs.shape[1] + len(self._bins.edges)
+        work = np.ndarray((tracks, length), np.float32, scratch(4 * tracks * length).data)
         cues = np.empty((CUES, length - HISTORY), np.float32)
         speech_cues.measure(spectra, *self._bins, work, cues)
         self._cues.append(cues[:, :frames])
@@ -85,12 +84,12 @@ class SpeechDetector:
         heard = sum(cues.shape[1] for cues in self._cues)
         if not heard:
             return np.zeros(frames, bool)
-        tracks = np.zeros((CUES + 3, MARGIN + round_up(heard, LANES) + MARGIN), np.float32)
+        tracks = np.zeros((CUES + WORK_TRACKS, MARGIN + round_up(heard, LANES) + MARGIN), np.float32)
         np.concatenate(self._cues, axis=1, out=tracks[:CUES, MARGIN : MARGIN + heard])
         self._cues.clear()
-        syllables.find_speech(tracks[:CUES], *tracks[CUES:])
+        syllables.find_speech(tracks)
         speech = tracks[-1, MARGIN : MARGIN + heard] > 0
-        if self.options == self._mfcc:
+        if self.options is self._mfcc:
             return speech
         return speech.take(self._nearest_own_frames(frames), mode="clip")
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from speakerlib.kernels.common import carve_floats, carve_words, log, padded, zeros
-from speakerlib.kernels.jit import NATIVE_LANES, In, Out, inline, kernel
+from speakerlib.kernels.fourier import POINT, power_spectrum
+from speakerlib.kernels.jit import In, Out, inline, kernel
 from speakerlib.kernels.simd import (
     LANES,
     Pointer,
@@ -22,10 +23,6 @@ from speakerlib.kernels.simd import (
 _EPSILON = float(np.finfo(np.float32).eps)
 DITHER_PERIOD = 1 << 20  # Samples after which the dither repeats.
 _LOUDEST = 1e12  # Keeps a frame's energy inside float32.
-_POINT = 2 * LANES  # Floats in a point of the FFT: a row of real parts, and one of imaginary parts.
-
-Complex = tuple[Vector, Vector]
-Twiddle = tuple[float, float]
 
 
 def scratch_size(fft_size: int, shift: int, bins: int) -> int:
@@ -38,92 +35,6 @@ def _row(rows: Pointer, number: int) -> Vector:
 
 
 @inline
-def _rotate(value: Complex, twiddle: Twiddle) -> Complex:
-    real, imaginary = value
-    cosine, sine = twiddle
-    return fma(real, cosine, imaginary * -sine), fma(real, sine, imaginary * cosine)
-
-
-@inline
-def _twiddle(twiddles: Pointer, k: int) -> Twiddle:
-    return twiddles[2 * k], twiddles[2 * k + 1]
-
-
-@inline
-def _point(points: Pointer, number: int) -> Complex:
-    """One register's worth of lanes, so that four points fit the registers."""
-    return load(points + number * _POINT, NATIVE_LANES), load(points + (number * _POINT + LANES), NATIVE_LANES)
-
-
-@inline
-def _set_point(points: Pointer, number: int, value: Complex) -> None:
-    store(points + number * _POINT, value[0])
-    store(points + (number * _POINT + LANES), value[1])
-
-
-@inline
-def _butterfly(low: Complex, high: Complex, twiddle: Twiddle) -> tuple[Complex, Complex]:
-    real, imaginary = _rotate(high, twiddle)
-    return (low[0] + real, low[1] + imaginary), (low[0] - real, low[1] - imaginary)
-
-
-@inline
-def _two_stages(points: Pointer, gap: int, first: Twiddle, even: Twiddle, odd: Twiddle) -> None:
-    """On four points that lie `gap` apart."""
-    a, b = _butterfly(_point(points, 0), _point(points, gap), first)
-    c, d = _butterfly(_point(points, 2 * gap), _point(points, 3 * gap), first)
-    a, c = _butterfly(a, c, even)
-    b, d = _butterfly(b, d, odd)
-    _set_point(points, 0, a)
-    _set_point(points, gap, b)
-    _set_point(points, 2 * gap, c)
-    _set_point(points, 3 * gap, d)
-
-
-@inline
-def _fft(points: Pointer, count: int, twiddles: Pointer) -> None:
-    """In place, on `count` points in bit-reversed order. Two stages share each pass over memory."""
-    gap = 1
-    while 4 * gap <= count:
-        step = count // (2 * gap)
-        for k in range(gap):
-            first = _twiddle(twiddles, 2 * k * step)
-            even = _twiddle(twiddles, k * step)
-            odd = _twiddle(twiddles, (k + gap) * step)
-            for i in range(k, count, 4 * gap):
-                for lane in range(0, LANES, NATIVE_LANES):
-                    _two_stages(points + (i * _POINT + lane), gap, first, even, odd)
-        gap *= 4
-    if gap < count:
-        for k in range(gap):
-            for lane in range(0, LANES, NATIVE_LANES):
-                pair = points + (k * _POINT + lane)
-                low, high = _butterfly(_point(pair, 0), _point(pair, gap), _twiddle(twiddles, 2 * k))
-                _set_point(pair, 0, low)
-                _set_point(pair, gap, high)
-
-
-@inline
-def _power(point: Complex, mirror: Complex, twiddle: Twiddle) -> Vector:
-    odd = _rotate((point[1] + mirror[1], mirror[0] - point[0]), twiddle)
-    real = point[0] + mirror[0] + odd[0]
-    imaginary = point[1] - mirror[1] + odd[1]
-    return fma(real, real, imaginary * imaginary) * 0.25
-
-
-@inline
-def _power_spectrum(points: Pointer, count: int, twiddles: Pointer, power: Pointer) -> None:
-    """Of the real signal whose even and odd samples were transformed as one complex signal."""
-    for k in range(count // 2 + 1):
-        other = (count - k) & (count - 1)
-        for lane in range(0, LANES, NATIVE_LANES):
-            low = _point(points + lane, k)
-            high = _point(points + lane, other)
-            store(power + (k * LANES + lane), _power(low, high, _twiddle(twiddles, k)))
-            store(power + (other * LANES + lane), _power(high, low, _twiddle(twiddles, other)))
-
-
-@inline
 def _weighted_sum(rows: Pointer, weights: Any, output: int, first: int, last: int) -> Vector:
     total = zeros()
     for i in range(first, last):
@@ -132,52 +43,40 @@ def _weighted_sum(rows: Pointer, weights: Any, output: int, first: int, last: in
 
 
 @inline
-def _scale(samples: Pointer, count: int, factor: float, scaled: Pointer) -> bool:
+def _scale(samples: Pointer, count: int, factor: float, dither: bool, noise: Pointer, scaled: Pointer) -> bool:
     """False if a sample is NaN or huge."""
     sound = True
     for i in range(count):
-        scaled[i] = value = np.float32(samples[i]) * np.float32(factor)
+        value = np.float32(samples[i]) * np.float32(factor)
+        scaled[i] = value + noise[i] if dither else value
         sound &= bool(abs(value) < np.float32(_LOUDEST))
     return sound
 
 
 @inline
-def _dither(samples: Pointer, count: int, noise: Pointer) -> None:
-    for i in range(count):
-        samples[i] += noise[i]
-
-
-@inline
-def _spread(samples: Pointer, offsets: Pointer, length: int, rows: Pointer) -> None:
-    """Puts the frame that starts at each offset in a lane."""
+def _spread(samples: Pointer, offsets: Pointer, length: int, rows: Pointer) -> Vector:
+    """Puts the frame that starts at each offset in a lane, and returns the frames' means."""
+    total = zeros()
     for i in range(0, length, 4):
         transpose_four(samples + i, offsets, rows + i * LANES)
+        for j in range(4):
+            if i + j < length:
+                total = total + _row(rows, i + j)
+    return total / length
 
 
 @inline
-def _mean(rows: Pointer, count: int) -> Vector:
-    total = zeros()
-    for i in range(count):
-        total = total + _row(rows, i)
-    return total / count
-
-
-@inline
-def _windowed(
-    signal: Pointer, mean: Vector, preemphasis: float, window: In, raw_energy: bool, order: In, points: Pointer
-) -> Vector:
-    """Writes the FFT's input, two samples to a point in the given order, and returns the frames' energy."""
+def _apply_window(rows: Pointer, mean: Vector, preemphasis: float, window: In, raw_energy: bool) -> Vector:
+    """In place. Returns the frames' energy."""
     energy = zeros()
-    previous = _row(signal, 0) - mean
-    for i in range(2 * len(order)):
-        windowed = zeros()
-        if i < len(window):
-            sample = _row(signal, i) - mean
-            windowed = fma(previous, -preemphasis, sample) * address(window)[i]
-            measured = sample if raw_energy else windowed
-            energy = fma(measured, measured, energy)
-            previous = sample
-        store(points + (2 * address(order)[i >> 1] + (i & 1)) * LANES, windowed)
+    previous = _row(rows, 0) - mean
+    for i in range(len(window)):
+        sample = _row(rows, i) - mean
+        windowed = fma(previous, -preemphasis, sample) * address(window)[i]
+        store(rows + i * LANES, windowed)
+        measured = sample if raw_energy else windowed
+        energy = fma(measured, measured, energy)
+        previous = sample
     return energy
 
 
@@ -219,14 +118,14 @@ def mfcc(
 
     Each row of `spectra` takes one bin's power in its last columns, which are padded to 16.
     `noise` is the dither, if any, and `start` is the first sample's number in the recording.
-    twiddles[k] is exp(-2 pi i k / FFT size), and filter b is zero outside spans[b]. Returns False if
+    Filter b is zero outside spans[b]. Returns False if
     `samples` times `scale` holds a value that is NaN or huge.
     """
     length = len(window)
     count = len(reversed_order)
     width = result.shape[1]
     signal, free = carve_floats(address(scratch), max(2 * count, LANES) * LANES)
-    points, free = carve_floats(free, 2 * count * LANES)
+    points, free = carve_floats(free, count * POINT)
     bands, free = carve_floats(free, len(filters) * LANES)
     cepstra, free = carve_floats(free, padded(width, LANES) * LANES)
     offsets, free = carve_words(free, LANES)
@@ -234,18 +133,17 @@ def mfcc(
     for first in range(0, len(result), LANES):
         present = min(LANES, len(result) - first)
         span = (present - 1) * shift + length
-        if not _scale(address(samples) + first * shift, span, scale, scaled):
+        dither = address(noise) + (start + first * shift) % DITHER_PERIOD
+        if not _scale(address(samples) + first * shift, span, scale, len(noise) > 0, dither, scaled):
             return False
-        if len(noise):
-            _dither(scaled, span, address(noise) + (start + first * shift) % DITHER_PERIOD)
         for lane in range(LANES):
             offsets[lane] = min(lane, present - 1) * shift
-        _spread(scaled, offsets, length, signal)
+        mean = _spread(scaled, offsets, length, signal)
+        energy = _apply_window(signal, mean if remove_dc else zeros(), preemphasis, window, raw_energy)
+        for i in range(length, 2 * count):
+            store(signal + i * LANES, zeros())
 
-        mean = _mean(signal, length) if remove_dc else zeros()
-        energy = _windowed(signal, mean, preemphasis, window, raw_energy, reversed_order, points)
-        _fft(points, count, address(twiddles))
-        _power_spectrum(points, count, address(twiddles), signal)
+        power_spectrum(signal, count, address(reversed_order), address(twiddles), points)
         column = spectra.shape[1] - padded(len(result), LANES) + first
         for k in range(len(spectra)):
             store(address(spectra) + (k * spectra.shape[1] + column), _row(signal, k))

@@ -1,39 +1,40 @@
 """From the cues of `speech_cues` to the frames that hold speech. Times are in frames of 10 ms, levels in decibels."""
 
 from speakerlib.kernels.common import zeros
-from speakerlib.kernels.jit import In, Out, inline, kernel
-from speakerlib.kernels.simd import LANES, Pointer, Vector, address, bits, load, maximum, minimum, store, where
-from speakerlib.kernels.speech_cues import CHANGE, HELD, HELD_LAG, LEVEL, MOVEMENT, MOVEMENT_LAG, PITCH
+from speakerlib.kernels.jit import Out, inline, kernel
+from speakerlib.kernels.simd import LANES, Pointer, Vector, address, load, maximum, minimum, store, where
+from speakerlib.kernels.speech_cues import CHANGE, CUES, HELD, HELD_LAG, LEVEL, MOVEMENT, MOVEMENT_LAG, PITCH
 
+WORK_TRACKS = 4
 MARGIN = 128  # Zeros at both ends of each track, more than any window reaches: outside the recording is silence.
+_SYLLABLE_REACH = 20
+_PHRASE_REACH = 100
 
-# What marks a frame as part of a vowel.
-_SYLLABLE_RISE = 6.0
-_WORD_RISE = 5.0
-_EVEN_LEVEL = 6.0
-_PITCHED = 0.21
+# What marks a frame as part of a vowel. These were chosen on training speech and simulated noises.
+_RISE = 6.0
+_PITCHED = 0.21  # Noise of any colour stays near 0.12.
 _SOME_MOVEMENT = 3.0
 _CLEAR_MOVEMENT = 5.0
 _LEAST_CHANGE = 0.13
-_MOST_HELD = 0.45
+_HELD_BY_A_VOICE = 0.45
+_HELD_BY_ECHOES = 0.7
 
 # So many vowel frames within this reach are speech.
 _VOWEL_FRAMES = 4
 _VOWEL_REACH = 30
 
 # Which frames around the vowels are kept.
-_PHRASE_REACH = 100
 _LEAST_RISE = 4.0
 _SHARE_OF_RISE = 0.4
-_DYNAMIC_RANGE = 55.0
-_FROZEN = 0.05
+_DYNAMIC_RANGE = 55.0  # A quieter background, such as digital silence, counts as this far below the vowels.
+_FROZEN = 0.05  # A spectrum that changes less is a tone's.
 
 
 @inline
-def _lowest(track: Pointer, before: int, after: int) -> Vector:
+def _lowest(track: Pointer, reach: int) -> Vector:
     lowest = load(track, LANES)
-    for t in range(-before, after + 1):
-        lowest = minimum(lowest, load(track + t, LANES))
+    for t in range(1, reach + 1):
+        lowest = minimum(lowest, minimum(load(track + -t, LANES), load(track + t, LANES)))
     return lowest
 
 
@@ -61,31 +62,33 @@ def _mean(track: Pointer, reach: int) -> Vector:
 @inline
 def _background(level: Pointer, reach: int) -> Vector:
     """The level that the sound falls to on both sides. Silence on one side alone does not lower it."""
-    return maximum(_lowest(level, reach, 0), _lowest(level, 0, reach))
+    before = after = load(level, LANES)
+    for t in range(1, reach + 1):
+        before = minimum(before, load(level + -t, LANES))
+        after = minimum(after, load(level + t, LANES))
+    return maximum(before, after)
 
 
 @inline
-def _is_vowel(cues: Pointer, stride: int) -> Vector:
+def _is_vowel(cues: Pointer, stride: int, background: Vector) -> Vector:
     """1 or 0."""
     level = cues + LEVEL * stride
     movement = cues + (MOVEMENT * stride + MOVEMENT_LAG // 2)  # Centred on this frame.
-    held = cues + HELD * stride
-
-    rises = _lowest(level, 1, 1) - _background(level, 20) > _SYLLABLE_RISE
     pitched = _mean(cues + PITCH * stride, 2) > _PITCHED
-    voiced = rises & pitched & (_highest(movement, 15) > _SOME_MOVEMENT)
+    # Hum and engines keep their harmonics for longer than a syllable, before this frame or after it.
+    held = maximum(_mean(cues + HELD * stride, 3), _mean(cues + (HELD * stride + HELD_LAG), 3))
 
-    # A deep or creaky voice shows no harmonics in one frame, so its formants must move for the whole syllable.
-    stays_up = _lowest(level, 7, 7) - _background(level, 60) > _WORD_RISE
-    articulated = stays_up & (load(movement, LANES) > _CLEAR_MOVEMENT)
+    rises = _lowest(level, 1) - _background(level, _SYLLABLE_REACH) > _RISE
+    voiced = rises & pitched & (_highest(movement, 15) > _SOME_MOVEMENT) & (held < _HELD_BY_A_VOICE)
+
+    # A deep or creaky voice shows no harmonics, and a hall fills the dips between syllables. Formants still move.
+    stays_up = _lowest(level, 7) - background > _RISE
+    articulated = stays_up & (load(movement, LANES) > _CLEAR_MOVEMENT) & (held < _HELD_BY_ECHOES)
 
     # A beep stands still, if only for a moment. A vowel may too, if it then glides into the next without a gap.
-    changes = _lowest(cues + CHANGE * stride, 4, 4) > _LEAST_CHANGE
-    glides = articulated & pitched & (_highest(level, 7) - _lowest(level, 7, 7) < _EVEN_LEVEL)
-
-    # Hum and engines keep their harmonics for longer than a syllable.
-    passes = maximum(_mean(held, 3), _mean(held + HELD_LAG, 3)) < _MOST_HELD
-    return _ones((((voiced | articulated) & changes) | glides) & passes)
+    changes = _lowest(cues + CHANGE * stride, 4) > _LEAST_CHANGE
+    glides = articulated & pitched & (_highest(level, 7) - _lowest(level, 7) < _RISE)
+    return _ones(((voiced | articulated) & changes) | glides)
 
 
 @inline
@@ -94,29 +97,33 @@ def _ones(mask: Vector) -> Vector:
 
 
 @inline
-def _is_speech(cues: Pointer, stride: int, peaks: Pointer) -> Vector:
+def _is_speech(cues: Pointer, stride: int, background: Vector, peaks: Pointer) -> Vector:
     """1 or 0. Speech stands out from the background by a share of what the loudest vowel near it does."""
     peak = _highest(peaks, _PHRASE_REACH)
     near_vowel = peak > 0.0
-    if not bits(near_vowel):
-        return zeros()
     level = cues + LEVEL * stride
-    background = maximum(_background(level, _PHRASE_REACH), peak - _DYNAMIC_RANGE)
+    background = maximum(background, peak - _DYNAMIC_RANGE)
     loud = load(level, LANES) - background > maximum((peak - background) * _SHARE_OF_RISE, _LEAST_RISE)
     alive = _highest(cues + CHANGE * stride, 3) > _FROZEN
     return _ones(near_vowel & loud & alive)
 
 
 @kernel
-def find_speech(cues: In, vowels: Out, peaks: Out, speech: Out) -> None:
-    """Sets `speech` to 1 or 0 for each frame. All tracks have a MARGIN, and the last three start as zeros."""
-    stride = cues.shape[1]
+def find_speech(tracks: Out) -> None:
+    """The cues' tracks are followed by WORK_TRACKS of zeros. Sets the last to 1 for frames of speech."""
+    stride = tracks.shape[1]
+    cues = address(tracks)
+    level = cues + LEVEL * stride
+    background = cues + CUES * stride
+    vowels = background + stride
+    peaks = vowels + stride
+    speech = peaks + stride
     frames = range(MARGIN, stride - MARGIN, LANES)
     for t in frames:
-        store(address(vowels) + t, _is_vowel(address(cues) + t, stride))
+        store(background + t, _background(level + t, _PHRASE_REACH))
+        store(vowels + t, _is_vowel(cues + t, stride, load(background + t, LANES)))
     for t in frames:
-        vowel_level = load(address(cues) + (LEVEL * stride + t), LANES) * load(address(vowels) + t, LANES)
-        enough = _sum(address(vowels) + t, _VOWEL_REACH) >= _VOWEL_FRAMES
-        store(address(peaks) + t, where(enough, vowel_level, 0.0))
+        enough = _sum(vowels + t, _VOWEL_REACH) >= _VOWEL_FRAMES
+        store(peaks + t, where(enough, load(level + t, LANES) * load(vowels + t, LANES), 0.0))
     for t in frames:
-        store(address(speech) + t, _is_speech(address(cues) + t, stride, address(peaks) + t))
+        store(speech + t, _is_speech(cues + t, stride, load(background + t, LANES), peaks + t))
