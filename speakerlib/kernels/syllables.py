@@ -5,7 +5,7 @@ from speakerlib.kernels.jit import Out, inline, kernel
 from speakerlib.kernels.simd import LANES, Pointer, Vector, address, load, maximum, minimum, store, where
 from speakerlib.kernels.speech_cues import CHANGE, CUES, HELD, HELD_LAG, LEVEL, MOVEMENT, MOVEMENT_LAG, PITCH
 
-WORK_TRACKS = 4
+WORK_TRACKS = 5
 MARGIN = 128  # Zeros at both ends of each track, more than any window reaches: outside the recording is silence.
 _SYLLABLE_REACH = 20
 _PHRASE_REACH = 100
@@ -14,7 +14,9 @@ _PHRASE_REACH = 100
 _RISE = 6.0
 _PITCHED = 0.21  # Noise of any colour stays near 0.12.
 _SOME_MOVEMENT = 3.0
+_BLURRED_MOVEMENT = 4.0
 _CLEAR_MOVEMENT = 5.0
+_ABRUPT_MOVEMENT = 10.0  # As when a siren sweeps from band to band.
 _LEAST_CHANGE = 0.13
 _HELD_BY_A_VOICE = 0.45
 _HELD_BY_ECHOES = 0.7
@@ -22,6 +24,7 @@ _HELD_BY_ECHOES = 0.7
 # So many vowel frames within this reach are speech.
 _VOWEL_FRAMES = 4
 _VOWEL_REACH = 30
+_BLURRED_FRAMES = 24  # Or so many blurred ones within a phrase's reach.
 
 # Which frames around the vowels are kept.
 _LEAST_RISE = 4.0
@@ -70,30 +73,45 @@ def _background(level: Pointer, reach: int) -> Vector:
 
 
 @inline
-def _is_vowel(cues: Pointer, stride: int, background: Vector) -> Vector:
-    """1 or 0."""
+def _evidence(cues: Pointer, stride: int, background: Vector) -> tuple[Vector, Vector]:
+    """1 or 0 for whether the frame is part of a vowel, and for whether it may be one that echoes have blurred."""
     level = cues + LEVEL * stride
-    movement = cues + (MOVEMENT * stride + MOVEMENT_LAG // 2)  # Centred on this frame.
+    sustained = _lowest(level, 7)
+    dip = _highest(level, 7) - sustained
+    centred = cues + (MOVEMENT * stride + MOVEMENT_LAG // 2)
+    movement = load(centred, LANES)
+    most_movement = _highest(centred, 15)
     pitched = _mean(cues + PITCH * stride, 2) > _PITCHED
     # Hum and engines keep their harmonics for longer than a syllable, before this frame or after it.
     held = maximum(_mean(cues + HELD * stride, 3), _mean(cues + (HELD * stride + HELD_LAG), 3))
 
     rises = _lowest(level, 1) - _background(level, _SYLLABLE_REACH) > _RISE
-    voiced = rises & pitched & (_highest(movement, 15) > _SOME_MOVEMENT) & (held < _HELD_BY_A_VOICE)
+    voiced = rises & pitched & (most_movement > _SOME_MOVEMENT) & (held < _HELD_BY_A_VOICE)
 
-    # A deep or creaky voice shows no harmonics, and a hall fills the dips between syllables. Formants still move.
-    stays_up = _lowest(level, 7) - background > _RISE
-    articulated = stays_up & (load(movement, LANES) > _CLEAR_MOVEMENT) & (held < _HELD_BY_ECHOES)
+    # A deep or creaky voice shows no harmonics in one frame, but its formants move.
+    articulated = (sustained - background > _RISE) & (movement > _CLEAR_MOVEMENT) & (held < _HELD_BY_ECHOES)
 
     # A beep stands still, if only for a moment. A vowel may too, if it then glides into the next without a gap.
     changes = _lowest(cues + CHANGE * stride, 4) > _LEAST_CHANGE
-    glides = articulated & pitched & (_highest(level, 7) - _lowest(level, 7) < _RISE)
-    return _ones(((voiced | articulated) & changes) | glides)
+    glides = articulated & pitched & (dip < _RISE)
+    vowel = ((voiced | articulated) & changes) | glides
+
+    # A hall fills the pauses, but leaves the onsets and a gentle movement.
+    follows_onset = sustained - _lowest(level + -(_PHRASE_REACH // 2), _PHRASE_REACH // 2) > _RISE
+    gentle = (movement > _BLURRED_MOVEMENT) & (most_movement < _ABRUPT_MOVEMENT) & (dip < 2 * _RISE)
+    blurred = follows_onset & gentle & changes & (held < _HELD_BY_ECHOES)
+    return _ones(vowel), _ones(vowel | blurred)
 
 
 @inline
 def _ones(mask: Vector) -> Vector:
     return where(mask, zeros() + 1.0, 0.0)
+
+
+@inline
+def _among_enough(marks: Pointer, least: int, reach: int) -> Vector:
+    """Keeps the marks that are not isolated."""
+    return where(_sum(marks, reach) >= least, load(marks, LANES), 0.0)
 
 
 @inline
@@ -116,14 +134,18 @@ def find_speech(tracks: Out) -> None:
     level = cues + LEVEL * stride
     background = cues + CUES * stride
     vowels = background + stride
-    peaks = vowels + stride
+    blurs = vowels + stride
+    peaks = blurs + stride
     speech = peaks + stride
     frames = range(MARGIN, stride - MARGIN, LANES)
     for t in frames:
         store(background + t, _background(level + t, _PHRASE_REACH))
-        store(vowels + t, _is_vowel(cues + t, stride, load(background + t, LANES)))
+        vowel, blurred = _evidence(cues + t, stride, load(background + t, LANES))
+        store(vowels + t, vowel)
+        store(blurs + t, blurred)
     for t in frames:
-        enough = _sum(vowels + t, _VOWEL_REACH) >= _VOWEL_FRAMES
-        store(peaks + t, where(enough, load(level + t, LANES) * load(vowels + t, LANES), 0.0))
+        confirmed = _among_enough(vowels + t, _VOWEL_FRAMES, _VOWEL_REACH)
+        confirmed = maximum(confirmed, _among_enough(blurs + t, _BLURRED_FRAMES, _PHRASE_REACH))
+        store(peaks + t, load(level + t, LANES) * confirmed)
     for t in frames:
         store(speech + t, _is_speech(cues + t, stride, load(background + t, LANES), peaks + t))
