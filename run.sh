@@ -13,6 +13,7 @@ Usage: run.sh [options] [key=value ...]
   --stop-stage N   stop after this stage
   --nj N           jobs; every core by default
   --cmd CMD        run each step through Kaldi's run.pl, queue.pl or slurm.pl, with its options
+  --force          make again what these stages have made before
   -m               sweep over comma-separated values, as in: -m scorer=gmm,mllr em.num_gauss=16,32
 
 Each key=value goes to every step: scorer=mllr, features=mfcc24_warp, em.num_gauss=512, ...
@@ -24,11 +25,24 @@ fail() {
   exit 1
 }
 
+# In a Kaldi egs folder, path.sh puts sph2pipe and the launchers on PATH. It is seldom written for strict bash.
+source_kaldi_path() {
+  set +euo pipefail
+  # shellcheck source=/dev/null
+  source ./path.sh
+  set -euo pipefail
+}
+
+this_script=$(readlink -f "${BASH_SOURCE[0]}")
+if [[ -f path.sh ]]; then source_kaldi_path; fi
+checkout=$(dirname "$this_script")
+
 recipe=demo exp='' stage=0 stop_stage=6 cmd='' sweep=false settings=()
 while (($#)); do
   case $1 in
     -h | --help) usage && exit ;;
     -m | --multirun) sweep=true ;;
+    --force) settings+=(--force) ;;
     --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
     --recipe | --corpus | --exp | --stage | --stop-stage | --stop_stage | --nj | --cmd | --config-dir)
       (($# > 1)) || fail "$1 needs a value"
@@ -55,7 +69,6 @@ done
 exp=${exp:-exp/$recipe}
 settings+=("recipe=$recipe" "exp=$exp")
 
-checkout=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 # shellcheck source=tools/env.sh
 source "$checkout/tools/env.sh"
 [[ "${settings[*]}" == *engine=dask* ]] && extra=cluster || extra=''

@@ -1,22 +1,13 @@
 # `speakerlib STEP --cfg` prints every key with its value.
 defaults:
-  - library_defaults  # From the library's dataclasses: features.*, em.*, selector, top_c, norm and norm_top.
+  # From the library's dataclasses: features.*, em.*, and single values such as nj and top.
+  # selector, top_c, norm and norm_top are null until someone chooses them.
+  - library_defaults
   - _self_
   - features: tuned
   - scorer: gmm  # Each installed scorer is an option, made from its dataclass.
   - engine: local
-  - recipe: null  # recipes/NAME/recipe.yaml
-
-nj: null  # Jobs; null is every available core.
-channel: null  # Of audio whose channels differ: 0, 1, ... or mix.
-cohort_size: 256  # Background utterances that a model directory keeps for norm=.
-top: 5  # Answers per utterance.
-threshold: null  # A best score below it is answered with "unknown".
-
-# The prior of a target and the costs of errors. null is 0.01 for the DCF and 0.5 for decisions.
-p_target: null
-c_miss: 1.0
-c_fa: 1.0
+  - recipe: null  # recipes/NAME/recipe.yaml, or the corpus local/NAME.py with tuned.yaml
 
 # Set by recipes.
 prepare: null  # Which module of local/ makes the data directories, and its options.

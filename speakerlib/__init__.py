@@ -3,21 +3,37 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from speakerlib.errors import AudioError, DamagedStoreError, InputError, UnknownSpeakerError
+
 if TYPE_CHECKING:
-    from speakerlib.api import Match, Recognizer
-    from speakerlib.errors import InputError
+    from speakerlib.api import Answer, Recognizer
     from speakerlib.evaluation.ranking import REJECTED
     from speakerlib.gmm.model import DiagGmm
     from speakerlib.gmm.statistics import Statistics
     from speakerlib.scorers.base import Batch, Scorer
+    from speakerlib.search.decisions import Match
     from speakerlib.system import System
 
-__all__ = ["REJECTED", "Batch", "DiagGmm", "InputError", "Match", "Recognizer", "Scorer", "Statistics", "System"]
+__all__ = [
+    "REJECTED",
+    "Answer",
+    "AudioError",
+    "Batch",
+    "DamagedStoreError",
+    "DiagGmm",
+    "InputError",
+    "Match",
+    "Recognizer",
+    "Scorer",
+    "Statistics",
+    "System",
+    "UnknownSpeakerError",
+]
 
 _HOMES = {
-    "Match": "api",
+    "Answer": "api",
     "Recognizer": "api",
-    "InputError": "errors",
+    "Match": "search.decisions",
     "DiagGmm": "gmm.model",
     "Statistics": "gmm.statistics",
     "REJECTED": "evaluation.ranking",

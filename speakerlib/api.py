@@ -1,83 +1,46 @@
 """The Python interface to a model directory."""
 
 import os
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from speakerlib.audio.reading import Channel
+from speakerlib.audio.reading import Channel, name_of
+from speakerlib.data.dataset import BATCH_FRAMES
 from speakerlib.data.frames import join
 from speakerlib.data.names import display_name, speaker_id
-from speakerlib.data.recordings import Audio, features_of_audio
-from speakerlib.errors import require
+from speakerlib.data.recordings import Audio, Heard, hear, hear_voice
+from speakerlib.errors import AudioError, UnknownSpeakerError, first_few, require
 from speakerlib.evaluation.detection import Costs
-from speakerlib.evaluation.ranking import REJECTED, best_columns
 from speakerlib.frontend.settings import FrontEnd
-from speakerlib.runtime.engine import Engine
+from speakerlib.runtime.engine import Engine, batched, one_blas_thread
 from speakerlib.runtime.options import build, checked
+from speakerlib.runtime.progress import progress
 from speakerlib.scorers.registry import create_scorer
-from speakerlib.search.decisions import DECISION_PRIOR, Calibrated, posteriors, score_scale, worth_accepting
-from speakerlib.search.gallery import Gallery
-from speakerlib.store.models import MANIFEST, Models
+from speakerlib.search.conversion import editing_speakers
+from speakerlib.search.decisions import DECISION_PRIOR, FEWEST_FRAMES, Match, Policy
+from speakerlib.search.recognition import Question, Recognition
+from speakerlib.store.editing import writing
+from speakerlib.store.models import Models, reading
 from speakerlib.system import System
-from speakerlib.training.enrolment import add_recordings, remove_speakers
+from speakerlib.training.enrolment import add_recordings, new_recordings
+
+Result = TypeVar("Result")
+
+_TASK_RECORDINGS = 32
 
 
-@dataclass(frozen=True)
-class Match:
-    """How a recording fits one speaker. Without a calibration, only `score` is known."""
+class Answer(NamedTuple):
+    """For one of many recordings, or for one side of it."""
 
-    candidate: str  # Empty when identifying a recording that holds no speech.
-    score: float
-    accepted: bool | None = None  # None without a calibration or a threshold.
-    llr: float | None = None  # The natural log of the likelihood ratio, this speaker against another.
-    probability: float | None = None
-    p_unknown: float | None = None  # The probability of none of the candidates.
-
-    @property
-    def speaker(self) -> str | None:
-        """The answer: the candidate, unless rejected."""
-        return None if self.accepted is False else self.candidate
-
-
-def _manifest_state(folder: Path) -> tuple[int, ...] | None:
-    try:
-        status = os.stat(os.path.join(folder, MANIFEST))
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
-
-
-class _Snapshot:
-    """A model directory as it stood at one moment. A change replaces it whole, so threads may share it."""
-
-    def __init__(self, folder: Path, system: System | None) -> None:
-        self.state, self.models = _manifest_state(folder), Models(folder)
-        calibrated = Calibrated.of(self.models)
-        self._system = system or (calibrated.system if calibrated else System())
-        self._shortlist, self._galleries = create_scorer(self._system.scorer).shortlist(), dict[int, Gallery]()
-        fits = calibrated and score_scale(calibrated.system) == score_scale(self._system)
-        self.calibrated = calibrated if fits else None
-
-    @cached_property
-    def front_end(self) -> FrontEnd:
-        folder, record = self.models.folder, self.models.front_end or {}
-        require(
-            "mfcc" in record, f"{folder} cannot read audio, since its MFCC options are unknown; make it with mfcc_conf="
-        )
-        return build(FrontEnd, record, f"{folder / MANIFEST}: front_end.")
-
-    def gallery(self, answers: int = 1) -> Gallery:
-        if answers <= (self._shortlist or answers):
-            answers = 1
-        if answers not in self._galleries:
-            self._galleries[answers] = Gallery.open(self.models.folder, self._system, Engine(), answers)
-        return self._galleries[answers]
-
-    def ratios(self, scores: np.ndarray, frames: int) -> np.ndarray | None:
-        return self.calibrated.ratios(scores, frames) if self.calibrated else None
+    recording: Audio
+    channel: int | None  # The side of a call, with channel="each".
+    matches: list[Match]  # Best first; empty after an error.
+    error: AudioError | None = None
 
 
 class Recognizer:
@@ -85,7 +48,7 @@ class Recognizer:
 
     Decisions minimise the expected cost, where `p_target` is the prior that a claim is true or that the
     voice is enrolled. `threshold` decides on the score instead. By default, scores come from the system that
-    the directory is calibrated for. Another `system` gives scores without probabilities.
+    the directory is calibrated for. Another `system` gives scores without probabilities. `nj` limits the threads.
     """
 
     def __init__(
@@ -98,95 +61,148 @@ class Recognizer:
         threshold: float | None = None,
         channel: Channel = None,
         system: System | None = None,
+        nj: int | None = None,
     ) -> None:
         require(isinstance(system, System | None), f"system= takes a System, such as System({system!r})")
-        self._folder, self._system = Path(models).absolute(), system
-        self._costs = build(Costs, {"p_target": p_target, "c_miss": c_miss, "c_fa": c_fa})
-        self._threshold = checked(threshold, float | None, "threshold")
+        if system and system.scorer:
+            create_scorer(system.scorer)  # Refuses a bad one now.
+        costs = build(Costs, {"p_target": p_target, "c_miss": c_miss, "c_fa": c_fa})
+        self._policy = Policy(costs, checked(threshold, float | None, "threshold"))
+        self._folder = Path(models).absolute()
+        self._choice = system or System()
         self._channel = checked(channel, Channel, "channel")
-        self._snapshot = _Snapshot(self._folder, system)
+        self._engine = Engine(checked(nj, int | None, "nj"))
+        self._within_nj: AbstractContextManager[None] = one_blas_thread if nj else nullcontext()
+        self._recognition = Recognition(Models.open(Path(models)), self._choice, self._engine)
 
-    def _current(self) -> _Snapshot:
-        """Another process may have added or removed someone."""
-        if _manifest_state(self._folder) != self._snapshot.state:
-            self._snapshot = _Snapshot(self._folder, self._system)
-        return self._snapshot
+    def _consult(self, action: Callable[[Recognition], Result]) -> Result:
+        """On the present revision, since another process may have added or removed someone."""
+
+        def on_revision(models: Models) -> Result:
+            recognition = self._recognition
+            if recognition.models is not models:
+                recognition = self._recognition = Recognition(models, self._choice, self._engine)
+            return action(recognition)
+
+        with self._within_nj:
+            return reading(self._folder, on_revision, self._recognition.models)
 
     @property
     def speakers(self) -> list[str]:
         """The enrolled names, in the order of `score_features`."""
-        return [display_name(key) for key in self._current().models.speakers]
+        return self._consult(lambda now: [display_name(now.models.index.at(place).name) for place in now.sorted_places])
 
     @property
     def is_calibrated(self) -> bool:
-        return self._current().calibrated is not None
+        return self._consult(lambda now: now.calibrated is not None)
+
+    def _front_end(self) -> FrontEnd:
+        return self._consult(lambda now: now.models.front_end)
 
     def features(self, audio: Audio, sample_rate: float | None = None) -> np.ndarray:
         """(frames of speech, D), by the front end that the models were made with."""
-        front_end = self._current().front_end
-        return features_of_audio(audio, sample_rate, front_end, self._channel)
+        return hear_voice(audio, sample_rate, self._front_end(), self._channel).frames
 
     def score_features(self, features: np.ndarray) -> np.ndarray:
         """One score for each of `speakers`, from finished (frames, D) features."""
-        return self._score(self._current().gallery(), features)
 
-    def _score(self, gallery: Gallery, features: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
-        return gallery.score(join([np.asarray(features)], ["the features"], gallery.ubm.dim, "the UBM"), wanted)[0]
+        def score(now: Recognition) -> np.ndarray:
+            frames = join([np.asarray(features)], ["the features"], now.models.ubm.dim, "the UBM")
+            return now.gallery().score(frames)[0, now.sorted_places]
 
-    def _matches(self, keys: list[str], scores: np.ndarray, ratios: np.ndarray | None, top: int) -> list[Match]:
-        chances = None if ratios is None else posteriors(ratios, self._costs.p_target)
-        matches: list[Match] = []
-        for column in best_columns(scores[None], top)[0]:
-            score, accepted = float(scores[column]), None
-            if score <= REJECTED:
-                accepted = False
-            elif self._threshold is not None:
-                accepted = not matches and score >= self._threshold
-            elif chances is not None:
-                accepted = not matches and worth_accepting(chances[column], self._costs)
-            known = () if chances is None or ratios is None else (ratios[column], chances[column], chances[-1])
-            matches.append(Match(display_name(keys[column]), score, accepted, *map(float, known)))
-        return matches
+        return self._consult(score)
+
+    def _who(self, top: int) -> Question:
+        require(checked(top, int, "top") >= 1, f"top={top} must be at least 1")
+        return self._consult(lambda now: now.who(top))
+
+    def _whether(self, speaker: str) -> Question:
+        return self._consult(lambda now: now.whether(speaker))
+
+    def _answer(self, question: Question, audio: Audio, sample_rate: float | None) -> list[Match]:
+        with self._within_nj:
+            voice = hear_voice(audio, sample_rate, question.gallery.models.front_end, self._channel)
+            return question.answer([voice], self._policy)[0]
 
     def rank(self, audio: Audio, sample_rate: float | None = None, *, top: int = 5) -> list[Match]:
         """The `top` most likely speakers, best first. At most the first is accepted."""
-        require(checked(top, int, "top") >= 1, f"top={top} must be at least 1")
-        features, snapshot = self.features(audio, sample_rate), self._current()
-        gallery = snapshot.gallery(top)
-        if not len(features):
-            return [Match("", REJECTED, False)]
-        scores = self._score(gallery, features)
-        return self._matches(gallery.speakers, scores, snapshot.ratios(scores, len(features)), top)
+        return self._answer(self._who(top), audio, sample_rate)
 
     def identify(self, audio: Audio, sample_rate: float | None = None) -> Match:
-        """Who is speaking. The match's `speaker` is None for a voice that is probably not enrolled."""
+        """Who is speaking. The match's `speaker` is None unless it is accepted."""
         return self.rank(audio, sample_rate, top=1)[0]
 
     def verify(self, speaker: str, audio: Audio, sample_rate: float | None = None) -> Match:
         """Whether this is the claimed speaker."""
-        snapshot = self._current()
-        key = speaker_id(speaker, snapshot.models.everyone)
-        require(key in snapshot.models.everyone, f"{speaker} is not enrolled in {self._folder}")
-        features, gallery = self.features(audio, sample_rate), snapshot.gallery()
-        claimed = np.array([other == key for other in gallery.speakers])
-        score = self._score(gallery, features, claimed[None]).max(keepdims=True)
-        return self._matches([key], score, snapshot.ratios(score, len(features)), 1)[0]
+        return self._answer(self._whether(speaker), audio, sample_rate)[0]
+
+    def rank_all(self, recordings: Iterable[Audio], sample_rate: float | None = None, *, top: int = 5) -> list[Answer]:
+        """`rank` for many recordings at once, on every thread. A bad one gets an error, and the others go on."""
+        return self._answer_all(self._who(top), list(recordings), sample_rate)
+
+    def verify_all(self, speaker: str, recordings: Iterable[Audio], sample_rate: float | None = None) -> list[Answer]:
+        """`verify` for many recordings, as in `rank_all`."""
+        return self._answer_all(self._whether(speaker), list(recordings), sample_rate)
+
+    def _answer_all(self, question: Question, recordings: Sequence[Audio], sample_rate: float | None) -> list[Answer]:
+        size = max(1, min(_TASK_RECORDINGS, len(recordings) // (4 * self._engine.jobs)))  # No thread waits long.
+        tasks = [recordings[start : start + size] for start in range(0, len(recordings), size)]
+        listen = partial(self._listen, question.gallery.models.front_end, sample_rate)
+
+        def answer_task(task: Sequence[Audio]) -> list[Answer]:
+            answers: list[Answer] = []
+            heard = (pair for audio in task for pair in listen(audio))
+            most = question.gallery.batch_utterances
+            for batch in batched(heard, lambda pair: len(pair[1].frames) if pair[1] else 0, BATCH_FRAMES, most):
+                voices = [voice for _, voice in batch if voice]
+                matches = iter(question.answer(voices, self._policy) if voices else [])
+                answers += [blank._replace(matches=next(matches)) if voice else blank for blank, voice in batch]
+            return answers
+
+        with self._within_nj:
+            results = progress(self._engine.map(answer_task, tasks), "listening", len(tasks))
+            return [answer for answers in results for answer in answers]
+
+    def _listen(
+        self, front_end: FrontEnd, sample_rate: float | None, audio: Audio
+    ) -> list[tuple[Answer, Heard | None]]:
+        """Each voice of a recording, with its answer still blank."""
+        try:
+            return [
+                (Answer(audio, side.channel, []), side) for side in hear(audio, sample_rate, front_end, self._channel)
+            ]
+        except AudioError as error:
+            return [(Answer(audio, None, [], error), None)]
 
     def add(self, speaker: str, *recordings: Audio, sample_rate: float | None = None) -> int:
         """Adds a speaker, or extends one. Returns how many of the recordings were new."""
         require(recordings, f"there is no recording of {speaker} to add")
-        key, features = (
-            speaker_id(speaker, self._current().models.everyone),
-            [self.features(audio, sample_rate) for audio in recordings],
-        )
-        for audio, frames in zip(recordings, features, strict=True):
-            require(
-                len(frames),
-                f"{'an array' if isinstance(audio, np.ndarray) else audio} holds no speech; nothing was added",
-            )
-        return add_recordings(self._folder, key, features)
+        front_end = self._front_end()
+        listen = partial(hear_voice, sample_rate=sample_rate, front_end=front_end, channel=self._channel)
+        voices = list(self._engine.map(listen, recordings, "reading"))
+        for audio, voice in zip(recordings, voices, strict=True):
+            problem = f"{name_of(audio) or 'the audio'} holds no speech; nothing was added"
+            require(voice.speech_frames >= FEWEST_FRAMES, problem, AudioError)
+        with self._within_nj, writing(self._folder) as writer:
+            models = writer.models
+            require(models.front_end == front_end, f"{self._folder} was enrolled anew meanwhile; add {speaker} again")
+            key = speaker_id(speaker, models)
+            if new := new_recordings(models, key, [voice.frames for voice in voices]):
+                with editing_speakers(writer, models, self._engine) as edit:
+                    add_recordings(models, edit, key, new)
+        return len(new)
 
     def remove(self, *speakers: str) -> None:
-        """Deletes their data from the model directory, converted tables included."""
-        known = self._current().models.removable
-        remove_speakers(self._folder, [speaker_id(speaker, known) for speaker in speakers])
+        """Erases their data from the model directory, converted tables included."""
+        with self._within_nj, writing(self._folder) as writer:
+            models = writer.models
+            cohort = models.background.cohort
+            keys = [name if name in cohort else speaker_id(name, models) for name in speakers]
+            if unknown := [
+                name for name, key in zip(speakers, keys, strict=True) if not (key in models or key in cohort)
+            ]:
+                problem = f"{first_few(unknown)}: not enrolled in {self._folder}; speakerlib speakers lists who is"
+                raise UnknownSpeakerError(problem)
+            with editing_speakers(writer, models, self._engine) as edit:
+                for key in keys:
+                    edit.remove(key)

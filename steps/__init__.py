@@ -1,1 +1,1 @@
-"""The command line: one thin module per step. Only this package knows Hydra."""
+"""The commands, one to a module. Each declares a `COMMAND`, and imports late, so that help is quick."""

@@ -1,19 +1,24 @@
-"""speakerlib add models=DIR speaker=NAME audio=FILE [FILE ...]
+"""speakerlib add"""
 
-Adds a speaker, or more recordings of an enrolled one, without retraining and without rewriting anyone
-else. A folder stands for the audio files in it. A recording that the speaker already has is skipped.
-Converted tables are deleted; speakerlib convert stores them again.
-
-  channel=N   for audio whose channels differ: 0, 1, ... or mix
-"""
-
-from speakerlib.api import Recognizer
-from speakerlib.local.corpus import audio_files
-from speakerlib.steps.job import Job
+from speakerlib.steps.cli import keys
+from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.job import Job
 
 
-def main(job: Job) -> None:
+def add(job: Job) -> None:
+    from speakerlib.api import Recognizer
+    from speakerlib.errors import printable
+    from speakerlib.steps.cli.answers import recordings
+
     name = job.word("speaker")
-    files = [file for path in job.paths("audio") for file in (audio_files(path) if path.is_dir() else [path])]
-    added = Recognizer(job.path("models"), channel=job.config["channel"]).add(name, *files)
-    print(f"{name}: added {added} of {len(files)} recordings")
+    files = recordings(job)
+    added = Recognizer(job.path("models"), channel=job.settings.channel, nj=job.settings.nj).add(name, *files)
+    print(f"{printable(name)}: added {added} of {len(files)} recordings")
+
+
+COMMAND = Command(
+    "add a speaker, or more recordings of one",
+    "Adds a speaker, or more recordings of an enrolled one, without retraining. A recording that the speaker already "
+    "has is skipped. If any recording is bad or holds no speech, nothing is added.",
+    [Form(add, [keys.MODELS, keys.SPEAKER, keys.AUDIO], [keys.CHANNEL])],
+)

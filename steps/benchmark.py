@@ -1,47 +1,53 @@
-"""speakerlib benchmark recipe=librispeech [corpus=DIR] [exp=DIR] [suite=NAME,...]
+"""speakerlib benchmark"""
 
-Times speakerlib's commands beside Kaldi's binaries, which must be on PATH, and prints Markdown tables.
-All suites take about an hour and 30 GB of disk. recipe=demo needs no corpus, but says little.
+from importlib import import_module
 
-  suite=verification     workload V: 512 x 24, 11 claims per test
-        identification   workload I: 2048 x 39, every test against every speaker
-        training         the UBM
-        front_end        features from WAV
-        shapes           other dimensions, UBM sizes, galleries and archives
-  These need no Kaldi:
-        gallery          the cascade with 10,000 speakers
-        cores            one core against two
-        growth           a three-hour recording, and 100,000 utterances
-        latency          one file, from the command line and from Python
-        recipe           each stage of the default recipe
-"""
-
-from speakerlib.benchmark import against_kaldi, scaling
-from speakerlib.benchmark.bench import Bench
-from speakerlib.benchmark.peer import require_kaldi
 from speakerlib.errors import require
-from speakerlib.steps import prepare
-from speakerlib.steps.experiment import Experiment
-from speakerlib.steps.job import Job
+from speakerlib.steps.cli import keys
+from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.job import Job
 
-_WITH_KALDI = {
-    name: getattr(against_kaldi, name) for name in ("verification", "identification", "training", "front_end", "shapes")
+# Each suite is the function of its name in this module of speakerlib.benchmark.
+_SUITES = {
+    "verification": "against_kaldi",
+    "identification": "against_kaldi",
+    "training": "against_kaldi",
+    "front_end": "against_kaldi",
+    "shapes": "against_kaldi",
+    "gallery": "scaling",
+    "cores": "scaling",
+    "growth": "scaling",
+    "latency": "scaling",
+    "recipe": "scaling",
+    "edits": "editing",
 }
-_SUITES = _WITH_KALDI | {name: getattr(scaling, name) for name in ("gallery", "cores", "growth", "latency", "recipe")}
+_SUITE = keys.path_key("suite", "NAME,...", f"any of {', '.join(_SUITES)}; by default all")
 
 
-def main(job: Job) -> None:
-    names = job.plain["suite"][0].split(",") if "suite" in job.plain else list(_SUITES)
+def benchmark(job: Job) -> None:
+    from speakerlib.benchmark.bench import Bench
+    from speakerlib.benchmark.peer import require_kaldi
+    from speakerlib.pipeline.stages import prepare
+    from speakerlib.steps.cli.recipe import experiment_of
+
+    names = job.word("suite").split(",") if "suite" in job.typed else list(_SUITES)
     require(set(names) <= _SUITES.keys(), f"suite= takes {', '.join(_SUITES)}")
-    require(
-        job.in_recipe and job.config["prepare"]["name"] in ("librispeech", "demo"),
-        "benchmark needs recipe=librispeech or recipe=demo",
-    )
-    if _WITH_KALDI.keys() & names:
+    experiment = experiment_of(job)
+    require(experiment.plan.corpus in ("librispeech", "demo"), "benchmark needs recipe=librispeech or recipe=demo")
+    if any(_SUITES[name] == "against_kaldi" for name in names):
         require_kaldi()
-    experiment = Experiment(job)
-    prepare.stage(experiment)
-    bench = Bench(experiment.data.folder, experiment.root / "benchmark" / experiment.data.key)
+    prepare(experiment)
+    bench = Bench(experiment.data.folder, experiment.output / "benchmark" / experiment.data.key)
     for name in names:
-        for title, table in _SUITES[name](bench):
+        suite = getattr(import_module(f"speakerlib.benchmark.{_SUITES[name]}"), name)
+        for title, table in suite(bench):
             print(f"{title}\n\n{table.as_markdown()}\n", flush=True)
+
+
+COMMAND = Command(
+    "time Kaldi and speakerlib side by side",
+    "Times speakerlib's commands and prints Markdown tables. The suites up to shapes time Kaldi's binaries too, which "
+    "must be on PATH. All suites take about an hour and 50 GB of disk. It takes recipe=librispeech, or recipe=demo, "
+    "which needs no corpus but says little.",
+    [Form(benchmark, [keys.RECIPE], [keys.EXP, _SUITE, keys.PREPARE])],
+)

@@ -1,31 +1,41 @@
-"""speakerlib export models=DIR speaker=NAME out=FILE
-
-Writes a speaker's MAP-adapted model as a DiagGMM, which Kaldi's gmm-global-* programs read.
-
-  scorer.relevance=R   MAP's relevance factor
-"""
+"""speakerlib export"""
 
 from dataclasses import replace
 
-from speakerlib.data.names import speaker_id
-from speakerlib.errors import require
+from speakerlib.errors import InputError, UnknownSpeakerError
 from speakerlib.runtime.files import atomic_file
-from speakerlib.scorers.gmm import MapScorer
-from speakerlib.scorers.registry import create_scorer
-from speakerlib.steps.job import Job
-from speakerlib.store.models import reading
+from speakerlib.steps.cli import keys
+from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.job import Job
+
+_RELEVANCE = keys.Key("scorer.relevance", "R", "MAP's relevance factor")
 
 
-def main(job: Job) -> None:
-    scorer, out = create_scorer(job.system().scorer), job.out_file()
-    require(isinstance(scorer, MapScorer), "export writes MAP models; speakerlib convert stores the others")
+def export(job: Job) -> None:
+    from speakerlib.data.names import speaker_id
+    from speakerlib.scorers.gmm import MapScorer
+    from speakerlib.scorers.registry import create_scorer
+    from speakerlib.store.models import Models, reading
+
+    scorer = create_scorer(job.system().settled().scorer)
+    if not isinstance(scorer, MapScorer):
+        raise InputError("export writes MAP models; speakerlib convert stores the others")
     name = job.word("speaker")
-    assert isinstance(scorer, MapScorer)
-    with reading(job.path("models")) as models:
-        speaker = speaker_id(name, models.everyone)
-        require(
-            speaker in models.speakers, f"{speaker} has no model in {models.folder}; speakerlib speakers lists who has"
-        )
+
+    def adapted(models: Models) -> bytes:
+        speaker = models.index.get(speaker_id(name, models))
+        if speaker is None:
+            raise UnknownSpeakerError(f"{name} has no model in {models.folder}; speakerlib speakers lists who has")
         means = models.statistics([speaker]).map_means(models.ubm, scorer.relevance)[0]
-    with atomic_file(out) as stream:
-        stream.write(replace(models.ubm, means=means).to_bytes())
+        return replace(models.ubm, means=means).to_bytes()
+
+    content = reading(job.path("models"), adapted)
+    with atomic_file(job.out_file()) as stream:
+        stream.write(content)
+
+
+COMMAND = Command(
+    "write a speaker's model as a Kaldi DiagGMM",
+    "Writes a speaker's MAP-adapted model as a DiagGMM, which Kaldi's gmm-global-* programs read.",
+    [Form(export, [keys.MODELS, keys.SPEAKER, keys.OUT_FILE], [_RELEVANCE])],
+)

@@ -1,24 +1,32 @@
-"""speakerlib fuse calibration=FILE scores=FILE [scores=FILE ...] out=FILE
-
-Writes "model utterance llr" for the lines of the first score file, by a calibration from speakerlib
-calibrate. Give the systems in the same order as there.
-"""
-
-import numpy as np
+"""speakerlib fuse"""
 
 from speakerlib.errors import require
-from speakerlib.evaluation.calibration import Calibration
-from speakerlib.kaldi.trials import read_scores, scores_of, write_scores
 from speakerlib.runtime.files import read_json
 from speakerlib.runtime.options import build
-from speakerlib.steps.job import Job
+from speakerlib.steps.cli import keys
+from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.job import Job
+
+_CALIBRATION = keys.path_key("calibration", "FILE", "what speakerlib calibrate wrote")
 
 
-def main(job: Job) -> None:
-    path, (first, *others) = job.path("calibration"), job.paths("scores")
-    calibration = build(Calibration, read_json(path), f"{path}: ")
+def fuse(job: Job) -> None:
+    import numpy as np
+
+    from speakerlib.evaluation.calibration import Calibration
+    from speakerlib.kaldi.trials import read_scores, scores_of, write_scores
+
+    calibration = build(Calibration, read_json(job.path("calibration")), f"{job.path('calibration')}: ")
+    first, *others = job.paths("scores")
     trials, scores = read_scores(first)
     require(len(trials), f"{first} is empty")
-    write_scores(
-        job.out_file(), trials, calibration.apply(np.array([scores, *(scores_of(trials, other) for other in others)]))
-    )
+    systems = np.array([scores, *(scores_of(trials, other) for other in others)])
+    write_scores(job.out_file(), trials, calibration.apply(systems))
+
+
+COMMAND = Command(
+    "apply a calibration to score files",
+    'Writes "model utterance llr" for the lines of the first score file, by a calibration from speakerlib calibrate. '
+    "Give a scores= for each system, in the same order as there.",
+    [Form(fuse, [_CALIBRATION, keys.SCORES, keys.OUT_FILE])],
+)

@@ -1,76 +1,97 @@
-"""speakerlib identify models=DIR data=DIR out=FILE
-speakerlib identify models=DIR audio=FILE [FILE ...]
-
-With data=, writes "utterance model score" for the best speakers of each utterance, best first. Where
-utt2spk gives the truth, it prints the accuracy and the N-best curve, and saves them as FILE.metrics.json.
-
-With audio files, prints who is speaking and how probable that is, by the directory's calibration.
-The first line for a file is the decision, and may be unknown.
-
-  top=${top}              answers per utterance
-  threshold=X        answer unknown where the best score is below X
-  p_target=0.5       for audio: the prior that the voice is enrolled; c_miss= and c_fa= are the costs
-  channel=N          for audio whose channels differ: 0, 1, ... or mix
-  scorer=, selector=, top_c=, norm=, nj=   as for speakerlib score
-"""
+"""speakerlib identify"""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from speakerlib.data.dataset import Dataset
 from speakerlib.errors import require
-from speakerlib.evaluation.identification import identification_metrics
 from speakerlib.evaluation.ranking import UNKNOWN
-from speakerlib.kaldi.data_dir import read_optional
-from speakerlib.kaldi.trials import write_scores
 from speakerlib.runtime.files import write_json
-from speakerlib.search.gallery import Gallery
-from speakerlib.search.scoring import Ranking, identify
-from speakerlib.steps.job import Job
-from speakerlib.steps.verify import figures, print_rows, recognizer
+from speakerlib.steps.cli import keys
+from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.job import Job
+
+if TYPE_CHECKING:
+    from speakerlib.search.decisions import Match
+    from speakerlib.store.models import Models
 
 
-def _identify_files(job: Job) -> None:
-    speakers, rows = recognizer(job), [["file", "speaker", "probability", "llr", "score"]]
-    for path in job.paths("audio"):
-        matches = speakers.rank(path, top=job.config["top"])
-        if matches[0].accepted is False:
-            stranger = None if matches[0].p_unknown is None else f"{matches[0].p_unknown:.4f}"
-            rows.append([str(path), UNKNOWN, stranger or "-", "-", "-"])
-        for match in matches:
-            if match.candidate:  # Quotes tell a person named unknown from the answer.
-                rows.append(
-                    [str(path), f'"{UNKNOWN}"' if match.candidate == UNKNOWN else match.candidate, *figures(match)]
-                )
-    print_rows(job, rows)
+def _rows(matches: "list[Match]") -> Iterator[dict[str, Any]]:
+    """The decision, and then the runners-up."""
+    from speakerlib.steps.cli.answers import figures
+
+    first = matches[0]
+    if not first.accepted:
+        yield {
+            "speaker": UNKNOWN,
+            "probability": first.p_unknown,
+            "llr": None,
+            "score": None,
+            "decision": first.decision,
+        }
+    for match in matches:
+        if match.candidate:
+            name = f'"{UNKNOWN}"' if match.candidate == UNKNOWN else match.candidate  # A person, not the answer.
+            yield {"speaker": name, **figures(match), "decision": "accept" if match.accepted else "runner_up"}
 
 
-def _print_metrics(metrics: dict[str, object], out: Path) -> None:
+def identify_audio(job: Job) -> None:
+    from speakerlib.steps.cli.answers import deciding_recognizer, recordings, write_answers
+
+    write_answers(job, deciding_recognizer(job).rank_all(recordings(job), top=job.settings.top), _rows)
+
+
+def _report(metrics: dict[str, Any], out: Path) -> None:
     for name, value in metrics.items():
         line = f"{name}: {' '.join(map(str, value)) if isinstance(value, list) else value}"
         print(line, file=sys.stdout if out.is_file() else sys.stderr)
     if out.is_file():
-        write_json(out.with_name(out.name + ".metrics.json"), metrics)
+        path = out.with_name(out.name + ".metrics.json")
+        write_json(path, metrics) if metrics else path.unlink(missing_ok=True)
 
 
-def main(job: Job) -> None:
-    require(("audio" in job.plain) != ("data" in job.plain), "identify needs either data=DIR or audio files")
-    if "audio" in job.plain:
-        _identify_files(job)
-        return
-    top, threshold, out, data = job.config["top"], job.config["threshold"], job.out_file(), Dataset(job.path("data"))
+def identify_data(job: Job) -> None:
+    from speakerlib.kaldi.data_dir import read_optional
+    from speakerlib.kaldi.trials import write_scores
+    from speakerlib.search.decisions import system_of
+    from speakerlib.search.gallery import Gallery
+    from speakerlib.search.scoring import Ranking, accuracy, identify, open_tests
+    from speakerlib.store.models import reading
+
+    def open_gallery(models: "Models") -> Gallery:
+        return Gallery(models, system_of(models, job.system()), job.engine, job.settings.top)
+
+    threshold = job.settings.threshold
+    out = job.out_file()
+    gallery = reading(job.path("models"), open_gallery)
+    data = open_tests(job.path("data"), gallery.models, job.settings.channel)
     truth = read_optional(data.folder, "utt2spk") | data.silent
-    gallery = Gallery.open(job.path("models"), job.system(), job.engine, top)
-    require(
-        threshold is None or UNKNOWN not in gallery.speakers,
-        f"a speaker is named {UNKNOWN}, like the open-set answer; rename them",
-    )
+    is_ambiguous = threshold is not None and UNKNOWN in gallery.speakers
+    require(not is_ambiguous, f"a speaker is named {UNKNOWN}, like the open-set answer; rename them")
     with job.timed():
-        answers = Ranking.join(identify(gallery, data, top, job.engine))
+        answers = Ranking.join(identify(gallery, data, job.settings.top, job.engine))
         write_scores(out, *answers.as_trials(gallery.speakers, threshold))
-    people = gallery.models.owners
-    metrics = identification_metrics(*answers.as_trials(people), truth, {*people, *gallery.models.everyone}, threshold)
-    if metrics:
-        _print_metrics(metrics, out)
-    elif out.is_file():
-        out.with_name(out.name + ".metrics.json").unlink(missing_ok=True)
+    _report(accuracy(gallery.models, *answers.as_trials(gallery.speakers), truth, threshold), out)
+
+
+COMMAND = Command(
+    "who is speaking in each recording or utterance?",
+    "With audio, says who is speaking and how probable that is, by the directory's calibration. A recording's first "
+    "row is the decision, and names a speaker only if that is accept; the runners-up follow. A bad file is named, the "
+    'others go on, and the exit status is 1. With data=, of features or audio, writes "utterance model score" for the '
+    "best speakers of each utterance. Where utt2spk gives the truth, it prints the accuracy and the N-best curve, and "
+    "saves them as FILE.metrics.json.",
+    [
+        Form(
+            identify_audio,
+            [keys.MODELS, keys.AUDIO],
+            [keys.OUT_TABLE, keys.TOP, *keys.DECISION, keys.CHANNEL_OR_EACH, *keys.SYSTEM],
+        ),
+        Form(
+            identify_data,
+            [keys.MODELS, keys.DATA, keys.OUT_FILE],
+            [keys.TOP, keys.THRESHOLD, keys.CHANNEL, *keys.SYSTEM, keys.ENGINE],
+        ),
+    ],
+)

@@ -1,13 +1,21 @@
-"""speakerlib remove models=DIR speaker=NAME [speaker=NAME ...]
+"""speakerlib remove"""
 
-Deletes speakers from a model directory: their statistics, their features in the cohort, and all
-converted tables. speakerlib convert stores the tables again.
-"""
-
-from speakerlib.api import Recognizer
-from speakerlib.steps.job import Job
+from speakerlib.steps.cli import keys
+from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.job import Job
 
 
-def main(job: Job) -> None:
-    Recognizer(job.path("models")).remove(*job.words("speaker"))
-    print("removed", ", ".join(job.words("speaker")))
+def remove(job: Job) -> None:
+    from speakerlib.api import Recognizer
+    from speakerlib.errors import printable
+
+    Recognizer(job.path("models"), nj=job.settings.nj).remove(*job.typed["speaker"])
+    print("removed", printable(", ".join(job.typed["speaker"])))
+
+
+COMMAND = Command(
+    "erase a speaker's data",
+    "Erases speakers from a model directory: their statistics, their rows in the converted tables, and their features "
+    "in the cohort. speaker= may be given several times.",
+    [Form(remove, [keys.MODELS, keys.SPEAKER])],
+)

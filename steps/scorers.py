@@ -1,25 +1,30 @@
-"""speakerlib scorers
-
-Lists the installed scorers, built in or from other packages, with their options and defaults.
-A plugin that cannot be loaded is listed with the reason.
-"""
+"""speakerlib scorers"""
 
 import json
 
 from speakerlib.errors import InputError
-from speakerlib.scorers.registry import children, default_options, default_scorer, installed
-from speakerlib.steps.job import Job
+from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.job import Job
 
 
-def main(job: Job) -> None:
+def list_scorers(job: Job) -> None:
+    from speakerlib.scorers.registry import children, default_options, default_scorer, installed
+
     for name in installed():
+        options = []
         try:
             summary = (default_scorer(name).__doc__ or "").strip().split("\n")[0]
-            options = [f"scorer@scorer.{role}={default}" for role, default in children(name).items()]
-            values = default_options(name).items()
-            options += [
-                f"scorer.{key}={json.dumps(value, separators=(',', ':'), default=str)}" for key, value in values
-            ]
+            options += [f"scorer@scorer.{role}={default}" for role, default in children(name).items()]
+            for key, value in default_options(name).items():
+                options.append(f"scorer.{key}={json.dumps(value, separators=(',', ':'), default=str)}")
         except InputError as error:
-            summary, options = f"BROKEN: {error}", []
+            summary = f"BROKEN: {error}"
         print(f"{name:16}{summary}\n{'':16}{' '.join(options)}".rstrip())
+
+
+COMMAND = Command(
+    "list the installed scorers and their options",
+    "Lists the installed scorers, built in or from other packages, with their options and defaults. A plugin that "
+    "cannot be loaded is listed with the reason.",
+    [Form(list_scorers)],
+)

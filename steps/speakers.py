@@ -1,15 +1,25 @@
-"""speakerlib speakers models=DIR [out=FILE]
+"""speakerlib speakers"""
 
-Lists the enrolled speakers, with their number of recordings and their frames of speech.
-"""
-
-from speakerlib.data.names import display_name
-from speakerlib.steps.job import Job
-from speakerlib.steps.verify import print_rows
-from speakerlib.store.models import Models
+from speakerlib.steps.cli import keys
+from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.job import Job
 
 
-def main(job: Job) -> None:
-    records = sorted(Models(job.path("models")).manifest["speakers"].items())
-    rows = [[display_name(key), str(len(record["recordings"])), str(record["frames"])] for key, record in records]
-    print_rows(job, [["speaker", "recordings", "frames"], *rows])
+def list_speakers(job: Job) -> None:
+    from speakerlib.data.names import display_name
+    from speakerlib.steps.cli.answers import write_rows
+    from speakerlib.store.models import reading
+
+    speakers = reading(job.path("models"), lambda models: sorted(models.index, key=lambda speaker: speaker.name))
+    rows = [
+        {"speaker": display_name(speaker.name), "recordings": len(speaker.recordings), "frames": speaker.frames}
+        for speaker in speakers
+    ]
+    write_rows(job, ["speaker", "recordings", "frames"], rows)
+
+
+COMMAND = Command(
+    "list the speakers",
+    "Lists the enrolled speakers, with their number of recordings and their frames of speech.",
+    [Form(list_speakers, [keys.MODELS], [keys.OUT_TABLE])],
+)

@@ -10,7 +10,7 @@ import soundfile
 from hypothesis import HealthCheck, settings
 
 from helpers import PARTS, SMALL_DEMO, audio_dir, babble, enrolled, random_gmm, sample, write, write_features
-from speakerlib.steps.main import main
+from speakerlib.steps.cli.main import main
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
@@ -129,3 +129,10 @@ def tree(demo):
         "LibriSpeech/SPEAKERS.TXT",
         ";ID |SEX| NAME\n" + "".join(f"{key} | {sex} | a | b\n" for key, sex in sexes.items()),
     )
+
+
+@pytest.fixture
+def audio(demo):
+    """A copy of the demo's models, and a way to name its recordings."""
+    shutil.copytree(demo / "models", "models")
+    return lambda name: demo / "data" / "audio" / f"{name}.wav"

@@ -1,7 +1,9 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +16,16 @@ from speakerlib.gmm.model import DiagGmm
 from speakerlib.kaldi.script import read_script
 from speakerlib.runtime.engine import Engine
 from speakerlib.search.gallery import Gallery
+from speakerlib.store.models import Models
 from speakerlib.system import System
-from speakerlib.training.enrolment import enroll
+from speakerlib.training.enrolment import Enrolment
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 SPEAKERLIB = str(Path(sys.executable).with_name("speakerlib"))
 SCORE = "score models=models data=test trials=trials out=scores"
 SMALL_DEMO = ["recipe=demo", "prepare.speakers=8", "prepare.background_speakers=6", "em.num_gauss=16"]
 PARTS = ("dev-clean", "dev-other", "train-clean-5")
+TINY = [*SMALL_DEMO, "prepare.speakers=4", "prepare.background_speakers=4", "scorer=gmm"]
 OWN_VENV = os.environ | {"SPEAKERLIB_VENV": sys.prefix}
 
 
@@ -53,20 +57,13 @@ def enrolled(ubm, enrolment, cohort=None):
     """Writes final.dubm, enroll/ and models/, and returns the UBM as stored."""
     Path("final.dubm").write_bytes(ubm.to_bytes())
     background = Dataset(write_features("cohort", cohort)) if cohort else None
-    enroll(
-        Dataset(write_features("enroll", enrolment)),
-        Path("final.dubm"),
-        Path("models"),
-        Engine(1),
-        None,
-        background,
-        100,
-    )
+    data = Dataset(write_features("enroll", enrolment))
+    Enrolment(data, Path("final.dubm"), None, background, 100).write(Path("models"), Engine(1))
     return DiagGmm.read(Path("final.dubm"))
 
 
-def open_gallery(scorer="gmm", **settings):
-    return Gallery.open(Path("models"), System(scorer, **settings), Engine(1))
+def open_gallery(scorer="gmm", jobs=1, **settings):
+    return Gallery(Models.open(Path("models")), System(scorer, **settings).settled(), Engine(jobs))
 
 
 def frames_of(matrices):
@@ -74,8 +71,8 @@ def frames_of(matrices):
     return join(matrices, ["x"] * len(matrices), matrices[0].shape[1], "")
 
 
-def score_matrix(matrices, scorer="gmm", wanted=None, **settings):
-    return open_gallery(scorer, **settings).score(frames_of(matrices), wanted)
+def score_matrix(matrices, scorer="gmm", **settings):
+    return open_gallery(scorer, **settings).score(frames_of(matrices))
 
 
 def read_scores(path="scores"):
@@ -136,3 +133,41 @@ def run_sh(*words, check=True):
 
 def metrics(folder):
     return json.loads(Path(folder, "metrics.json").read_text())
+
+
+def stored_anywhere(folder, content):
+    return any(content in data for data in snapshot(folder).values())
+
+
+_watchers = []
+
+
+def _tell_watchers(event, arguments):
+    writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    if _watchers and (writes or event in ("os.rename", "os.remove", "os.mkdir", "os.rmdir")):
+        watcher = _watchers.pop()  # Its own file operations do not count.
+        try:
+            watcher()
+        finally:
+            _watchers.append(watcher)
+
+
+sys.addaudithook(_tell_watchers)
+
+
+def killed_copies(folder, action):
+    """Runs the action, and returns copies of the folder as a kill before each file operation would have left it."""
+    copies, seen = [], []
+
+    def copy():
+        state = snapshot(folder), sorted(Path(folder).rglob("*"))
+        if state not in seen[-1:]:
+            seen.append(state)
+            copies.append(shutil.copytree(folder, Path(tempfile.mkdtemp(dir="."), "killed")))
+
+    _watchers.append(copy)
+    try:
+        action()
+    finally:
+        _watchers.pop()
+    return copies

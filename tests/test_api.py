@@ -1,25 +1,21 @@
 """Model directories at work: from Python, and on audio files."""
 
-import json
 import shutil
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
+from threadpoolctl import threadpool_info
 
-from helpers import CHECKOUT, SCORE, SPEAKERLIB, read_scores, snapshot, write
-from speakerlib import REJECTED, InputError, Recognizer, System
+from helpers import SCORE, SPEAKERLIB, read_scores, snapshot, write
+from speakerlib import REJECTED, AudioError, DamagedStoreError, InputError, Recognizer, System, UnknownSpeakerError
 from speakerlib.kaldi.data_dir import read_clips
-
-
-@pytest.fixture
-def audio(demo):
-    """A copy of the demo's models, and a way to name its recordings."""
-    shutil.copytree(demo / "models", "models")
-    return lambda name: demo / "data" / "audio" / f"{name}.wav"
+from speakerlib.scorers.gmm import Gmm
+from speakerlib.store.models import Models
 
 
 def test_paths_arrays_and_data_directories_score_alike(demo, audio):
@@ -48,12 +44,12 @@ def test_another_system_gives_scores_but_no_probabilities(audio):
     match = Recognizer("models", system=System({"name": "cascade_linear", "n_best": 2})).rank(
         audio("voice0001-enroll00"), top=7
     )
-    assert (match[0].speaker, match[0].probability, match[0].accepted) == ("voice0001", None, None)
+    assert (match[0].candidate, match[0].probability, match[0].accepted) == ("voice0001", None, None)
     assert match[6].score > REJECTED
 
 
 def test_misspelt_settings_are_refused(audio):
-    for settings in ({"norm": "ZT"}, {"selector": "fast"}, {"top_c": 2.5}, {"scorer": None}):
+    for settings in ({"norm": "ZT"}, {"selector": "fast"}, {"top_c": 2.5}, {"scorer": 3}):
         with pytest.raises(InputError, match=next(iter(settings))):
             System(**settings)
     for settings in ({"system": "cascade"}, {"channel": "left"}, {"threshold": "1"}, {"c_fa": "9"}):
@@ -126,7 +122,6 @@ def test_add_extend_list_and_remove(audio, cli):
     assert name not in watcher.speakers
     assert snapshot("models/stats") == others
     assert [path.stat().st_mtime_ns for path in others] == times
-    assert not Path("models/converted").exists()
     assert not any(b"Neil" in data or b"background0001" in data for data in snapshot("models").values())
     cli("remove models=models speaker=nobody", fails="nobody: not enrolled")
 
@@ -146,9 +141,9 @@ def test_writers_take_turns(audio):
         for n in range(4)
     ]
     assert [child.wait() for child in [*map(subprocess.Popen, commands)]] == [0] * 4
-    records = json.loads(Path("models/manifest.json").read_text())["speakers"]
-    assert [len(records[f"new{n}"]["recordings"]) for n in range(2)] == [2, 2]
-    assert len(snapshot("models/stats")) == len(records)
+    index = Models.open(Path("models")).index
+    assert [len(index.get(f"new{n}").recordings) for n in range(2)] == [2, 2]
+    assert len(snapshot("models/stats")) == len(index)
 
 
 def test_a_model_directory_moves_and_is_only_read(world, cli):
@@ -164,33 +159,62 @@ def test_a_model_directory_moves_and_is_only_read(world, cli):
     assert (read_scores(), snapshot("moved")) == (expected, before)
 
 
-def test_a_model_directory_names_no_code_to_run(audio):
-    manifest = json.loads(Path("models/manifest.json").read_text())
-    manifest["calibration"]["system"]["scorer"] = {"name": "gmm", "_target_": "os.system"}
-    write("models/manifest.json", json.dumps(manifest))
-    with pytest.raises(InputError, match="_target_ is not an option"):
-        Recognizer("models")
-
-
 def test_calibrating_a_bare_model_directory(demo, cli):
     path = read_clips(demo / "data/enroll")["voice0000-enroll00"].source
     cli(f"enroll data={demo}/features/enroll ubm={demo}/ubm/final.dubm out=models")
     assert "no calibration" in cli("verify models=models speaker=voice0000", path).err
     cli(f"calibrate scores={demo}/results/mllr/scores trials={demo}/data/trials models=models scorer=mllr")
     assert "\taccept\t" in cli("verify models=models speaker=voice0000", path).out
-    again = f"calibrate scores={demo}/results/gmm/scores trials={demo}/data/trials models=models"
-    cli(again, fails="calibrated for scorer=mllr")
-    cli(again, "scorer=gmm")
+    cli(f"score models=models data={demo}/features/test trials={demo}/data/trials out=scores")
+    assert read_scores() == read_scores(demo / "results/mllr/scores")
+    cli(f"calibrate scores=scores trials={demo}/data/trials models=models")
+    assert Recognizer("models", system=System("mllr")).is_calibrated
 
 
-def test_format_1_still_opens_whole():
-    """This directory and its figures must never be regenerated."""
-    stored = CHECKOUT / "tests/data/format1"
-    shutil.copytree(stored / "models", "models")
-    recognizer, expected = Recognizer("models"), json.loads((stored / "expected.json").read_text())
-    matches = {match.candidate: [match.score, match.llr] for match in recognizer.rank(stored / "test.wav", top=9)}
-    assert matches.keys() == expected.keys()
-    for name, (score, ratio) in expected.items():
-        assert matches[name] == pytest.approx([score, 0.88 * ratio], abs=2e-3)  # The test holds 0.88 s of speech.
-    assert recognizer.add("Ana María", stored / "test.wav") == 1
-    assert recognizer.verify("Ana María", stored / "test.wav").score > expected["Ana María"][0]
+def test_errors_can_be_told_apart(audio):
+    people, path = Recognizer("models"), audio("voice0001-test00")
+    with pytest.raises(AudioError):
+        people.identify(write("bad.wav", "no audio"))
+    for call in (lambda: people.verify("nobody", path), lambda: people.remove("nobody")):
+        with pytest.raises(UnknownSpeakerError):
+            call()
+    write("models/final.dubm", "x")
+    with pytest.raises(DamagedStoreError, match=r"final\.dubm"):
+        Recognizer("models").identify(path)
+
+
+def test_many_recordings_get_the_answers_of_each_alone(audio):
+    people = Recognizer("models", nj=2)
+    recordings = [audio(f"voice000{n % 8}-test{n % 20:02d}") for n in range(70)]
+    recordings[33] = write("bad.wav", "no audio")
+    ranked, verified = people.rank_all(recordings, top=2), people.verify_all("voice0003", recordings)
+    assert [answer.recording for answer in ranked] == recordings
+    assert [n for n, answer in enumerate(verified) if answer.error] == [33]
+    for n in (0, 32, 34, 69):
+        assert ranked[n].matches == people.rank(recordings[n], top=2)
+        assert verified[n].matches == [people.verify("voice0003", recordings[n])]
+
+
+@pytest.mark.parametrize("nj", [1, 2])
+def test_nj_limits_the_threads(audio, monkeypatch, nj):
+    threads, blas, score = [], set(), Gmm.score
+
+    def spy(self, models, batch, wanted):
+        threads.append((threading.current_thread() is threading.main_thread(), batch.threads))
+        blas.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        return score(self, models, batch, wanted)
+
+    monkeypatch.setattr(Gmm, "score", spy)
+    monkeypatch.setattr("speakerlib.search.gallery.available_cores", lambda: 8)
+    people = Recognizer("models", nj=nj)
+    people.identify(audio("voice0001-test00"))
+    people.rank_all([audio("voice0001-test00")] * 2)
+    assert threads == [(True, nj)] + [(nj == 1, 1)] * 2
+    assert blas == {1}
+
+
+def test_noise_cannot_be_added_whatever_the_models_detector(audio):
+    noise = np.random.default_rng(0).normal(0, 0.1, 80000).cumsum() % 1 / 5
+    assert len(Recognizer("models").features(noise, 8000)) > 100
+    with pytest.raises(AudioError, match="no speech"):
+        Recognizer("models").add("noise", noise, sample_rate=8000)

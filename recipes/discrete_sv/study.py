@@ -4,10 +4,10 @@ Quantization and Discrete Densities", beside the paper's own figures.
 
 from collections.abc import Sequence
 
+from speakerlib.pipeline.experiment import Experiment
 from speakerlib.reporting.plots import line_plot
 from speakerlib.reporting.report import Section
 from speakerlib.reporting.tables import Metrics, Table
-from speakerlib.steps.experiment import Experiment
 
 # Gaussians -> EER and seconds of the GMM, then of HDDM-i, on NIST 2002.
 _TABLE_3 = {

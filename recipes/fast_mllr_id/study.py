@@ -16,15 +16,15 @@ import numpy as np
 
 from speakerlib.data.dataset import Dataset
 from speakerlib.data.writing import relist, write_features
-from speakerlib.evaluation.identification import identification_metrics
 from speakerlib.kernels.jit import working_time
+from speakerlib.pipeline.experiment import Experiment
 from speakerlib.reporting.plots import line_plot
 from speakerlib.reporting.report import Section
 from speakerlib.reporting.tables import Metrics, Table
+from speakerlib.search.conversion import store_tables
 from speakerlib.search.gallery import Gallery
-from speakerlib.search.scoring import Ranking, identify
-from speakerlib.steps.experiment import Experiment
-from speakerlib.training.enrolment import enroll, model_utterances
+from speakerlib.search.scoring import Ranking, accuracy, identify
+from speakerlib.training.enrolment import Enrolment, model_utterances
 
 _SHORT_FRAMES = 1000
 _N_BEST = 20
@@ -69,27 +69,27 @@ def _galleries(experiment: Experiment, work: Path) -> dict[int, Path]:
     groups, enrolled = model_utterances(data.speakers), {*parts[0].speakers.values()} & {*data.speakers.values()}
     order, galleries = sorted(groups, key=lambda speaker: speaker not in enrolled), {}
     for size in np.unique(np.linspace(len(enrolled), len(order), 4).astype(int)).tolist():
-        galleries[size], chosen = work / f"models{size}", {speaker: groups[speaker] for speaker in order[:size]}
-        enroll(data, experiment.ubm_file(experiment.ems[0]), galleries[size], experiment.job.engine, chosen)
+        galleries[size] = work / f"models{size}"
+        chosen = {speaker: groups[speaker] for speaker in order[:size]}
+        Enrolment(data, experiment.ubm_file(experiment.plan.ems[0]), chosen).write(galleries[size], experiment.engine)
     return galleries
 
 
 def sections(experiment: Experiment, results: Sequence[Metrics]) -> list[Section]:
-    engine = experiment.job.engine
+    engine = experiment.engine
 
     def measure(models: Path, data: Dataset, scorer: Any, selector: str = "exact", top: int = 1) -> _Outcome:
         system = replace(experiment.rows[0].system, scorer=scorer, selector=selector)  # type: ignore[arg-type]
-        gallery, seconds = Gallery.open(models, system, engine, top, store=True), []
+        gallery = Gallery(store_tables(models, system, engine).models, system, engine, top)
+        seconds = []
         for _ in range(2):
             start = working_time()
             answers = Ranking.join(identify(gallery, data, top, engine))
             seconds.append(working_time() - start)
-        metrics = identification_metrics(
-            *answers.as_trials(gallery.speakers), data.speakers, gallery.models.everyone, None
-        )
+        metrics = accuracy(gallery.models, *answers.as_trials(gallery.speakers), data.speakers, None)
         return _Outcome(metrics["n_best_percent"], 1e3 * min(seconds) / len(data.entries))
 
-    with tempfile.TemporaryDirectory(dir=experiment.root) as folder:
+    with tempfile.TemporaryDirectory(dir=experiment.output) as folder:
         tests, galleries = (
             _test_sets(Dataset(experiment.features("test").require()), Path(folder)),
             _galleries(experiment, Path(folder)),

@@ -16,7 +16,7 @@ from speakerlib.evaluation.detection import Tradeoff
 from speakerlib.kaldi.trials import read_trials, scores_of
 from speakerlib.reporting.tables import Table
 from speakerlib.runtime.files import read_json
-from speakerlib.store.models import UBM_FILE
+from speakerlib.store.records import UBM_FILE
 
 log = logging.getLogger(__name__)
 
@@ -67,16 +67,16 @@ def _workload(
 
 
 def verification(bench: Bench) -> Iterator[tuple[str, Table]]:
-    yield _workload(bench, "V", bench.v, "enrolled", _CLAIMS, _V_TARGETS)
+    yield _workload(bench, "V", bench.verification_shape, "enrolled", _CLAIMS, _V_TARGETS)
 
 
 def identification(bench: Bench) -> Iterator[tuple[str, Table]]:
-    yield _workload(bench, "I", bench.i, "all", None, _I_TARGETS | {"gmm selector=sq": 0})
+    yield _workload(bench, "I", bench.identification_shape, "all", None, _I_TARGETS | {"gmm selector=sq": 0})
 
 
 def training(bench: Bench) -> Iterator[tuple[str, Table]]:
     rows, theirs, ours = [], bench.work / "kaldi.dubm", bench.work / "ubm"
-    for shape in (bench.v, bench.i):
+    for shape in (bench.verification_shape, bench.identification_shape):
         data, held_out = shape.features("train"), shape.tests(every=4)
         kaldi = peer.train(data.folder, shape.size, theirs)
         result = timed_step("train_ubm", f"em.num_gauss={shape.size}", repeats=2, data=data.folder, out=ours)

@@ -13,7 +13,8 @@ from speakerlib.data.dataset import Dataset
 from speakerlib.errors import require
 from speakerlib.kaldi.lists import read_table, write_table
 from speakerlib.kaldi.trials import read_trials
-from speakerlib.store.models import UBM_FILE, Models
+from speakerlib.store.models import Models
+from speakerlib.store.records import UBM_FILE
 
 _MOST_PROCESSES = 320
 
@@ -39,7 +40,10 @@ def score(gallery: Path, data: Path, trial_list: Path, work: Path, checking: boo
     runs fewer, on a sorted selection: Kaldi evaluates the wrong Gaussians for a frame whose last
     selected number happens to be its first plus four.
     """
-    models, trials, places = Models(gallery), read_trials(trial_list), read_table(data / "feats.scp")
+    models = Models.open(gallery)
+    enrolled = {speaker.name: speaker for speaker in models.index}
+    trials = read_trials(trial_list)
+    places = read_table(data / "feats.scp")
     work.mkdir(parents=True, exist_ok=True)
     ubm, script, likes, selection = gallery / UBM_FILE, data / "feats.scp", work / "likes", work / "gselect"
     shared = run(
@@ -66,7 +70,7 @@ def score(gallery: Path, data: Path, trial_list: Path, work: Path, checking: boo
     for number in range(0, len(trials.models), -(-len(trials.models) // (10 if checking else _MOST_PROCESSES))):
         own = np.flatnonzero(trials.model_index == number)
         keys = [trials.utterances[index] for index in trials.utterance_index[own]]
-        means = models.statistics([trials.models[number]]).map_means(models.ubm)[0]
+        means = models.statistics([enrolled[trials.models[number]]]).map_means(models.ubm)[0]
         (work / "speaker.gmm").write_bytes(replace(models.ubm, means=means).to_bytes())
         write_table(work / "claims.scp", ((key, places[key][1]) for key in keys))
         seconds.append(_likelihoods(work / "speaker.gmm", work / "claims.scp", likes, selected))

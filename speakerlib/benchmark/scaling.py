@@ -8,15 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-import soundfile
-
 from speakerlib.api import Recognizer
 from speakerlib.benchmark.bench import Bench
 from speakerlib.benchmark.commands import Run, fastest_in_turns, run, step, timed_step
 from speakerlib.benchmark.workloads import write_claims
 from speakerlib.data.dataset import Dataset
-from speakerlib.kaldi.data_dir import Clip, read_clips, write_data_dir
+from speakerlib.kaldi.data_dir import Clip, write_data_dir
 from speakerlib.reporting.tables import Table
 from speakerlib.runtime.files import read_json
 from speakerlib.system import System
@@ -28,26 +25,10 @@ def _cost(result: Run) -> list[str]:
     return [f"{result.seconds:.2f}", f"{result.megabytes:.0f}"]
 
 
-def _recording(bench: Bench, seconds: float) -> Path:
-    """Test speech, joined up to this length."""
-    path, left, clips = (
-        bench.work / f"{seconds}s.wav",
-        int(seconds * bench.rate),
-        list(read_clips(bench.wav / "test").values()),
-    )
-    with soundfile.SoundFile(path, "w", bench.rate, 1, "PCM_16") as sound:
-        while left:
-            for clip in clips:
-                samples = soundfile.read(clip.source, left, dtype="int16")[0] if left else []
-                sound.write(np.asarray(samples, np.int16))
-                left -= len(samples)
-    return path
-
-
 def gallery(bench: Bench) -> Iterator[tuple[str, Table]]:
-    rows, data = [], bench.i.tests()
+    rows, data = [], bench.identification_shape.tests()
     for speakers in (300, 10_000):
-        models = bench.i.gallery(speakers)
+        models = bench.identification_shape.gallery(speakers)
         bench.drop_tables(models)
         converting = step("convert", scorer="cascade", models=models)
         for selector in ("exact", "sq"):
@@ -70,7 +51,7 @@ def gallery(bench: Bench) -> Iterator[tuple[str, Table]]:
 
 def cores(bench: Bench) -> Iterator[tuple[str, Table]]:
     def scoring(system: str, workload: str) -> tuple[str, Callable[[int, Path], Run]]:
-        shape, everyone = (bench.v, False) if workload == "V" else (bench.i, True)
+        shape, everyone = (bench.verification_shape, False) if workload == "V" else (bench.identification_shape, True)
         models, data = shape.gallery("all" if everyone else "enrolled"), shape.tests()
         trials = write_claims(bench.work / f"trials{workload}", data, models, None if everyone else 11)
         command = bench.scoring(system, models, data, trials)
@@ -81,7 +62,7 @@ def cores(bench: Bench) -> Iterator[tuple[str, Table]]:
         with ThreadPoolExecutor(2) as pool:
             return max(pool.map(job, (1, 1), (bench.work / "a", bench.work / "b")), key=lambda result: result.work)
 
-    train = bench.v.features("train").folder
+    train = bench.verification_shape.features("train").folder
     jobs = [
         (
             "features",
@@ -101,13 +82,17 @@ def cores(bench: Bench) -> Iterator[tuple[str, Table]]:
 
 def growth(bench: Bench) -> Iterator[tuple[str, Table]]:
     def pipeline(clips: list[Clip]) -> dict[str, Run]:
-        folder, models = bench.work / "growth", bench.v.gallery("enrolled")
+        folder, models = bench.work / "growth", bench.verification_shape.gallery("enrolled")
         shutil.rmtree(folder, ignore_errors=True)
         write_data_dir(folder / "audio", ((clip, f"speaker{number % 100}") for number, clip in enumerate(clips)), {})
         data, results = folder / "features", {"validate": timed_step("validate", repeats=1, data=folder / "audio")}
-        results["features"] = timed_step("features", *bench.v.front_end, repeats=1, data=folder / "audio", out=data)
+        results["features"] = timed_step(
+            "features", *bench.verification_shape.front_end, repeats=1, data=folder / "audio", out=data
+        )
         results["train_ubm"] = timed_step("train_ubm", "em.num_gauss=64", repeats=1, data=data, out=folder / "ubm")
-        results["enroll"] = timed_step("enroll", repeats=1, data=data, ubm=bench.v.ubm, out=folder / "models")
+        results["enroll"] = timed_step(
+            "enroll", repeats=1, data=data, ubm=bench.verification_shape.ubm, out=folder / "models"
+        )
         trials = write_claims(folder / "trials", data, models, 11)
         results["score"] = timed_step("score", repeats=2, models=models, data=data, trials=trials, out=bench.out)
         trials.write_text(trials.read_text().replace("nontarget", "target", 5))
@@ -115,10 +100,10 @@ def growth(bench: Bench) -> Iterator[tuple[str, Table]]:
         results["identify"] = timed_step("identify", repeats=1, models=models, data=data, out=bench.out)
         return results
 
-    hour = str(_recording(bench, 3600))
+    hour = str(bench.recording(3600))
     inputs = {
-        "18 min file": [Clip("one", str(_recording(bench, 1080)))],
-        "3 h file": [Clip("one", str(_recording(bench, 10800)))],
+        "18 min file": [Clip("one", str(bench.recording(1080)))],
+        "3 h file": [Clip("one", str(bench.recording(10800)))],
         **{
             f"{n} x 2 s": [Clip(f"u{i:06d}", hour, i % 3590, i % 3590 + 2) for i in range(n)] for n in (10_000, 100_000)
         },
@@ -137,8 +122,8 @@ def latency(bench: Bench) -> Iterator[tuple[str, Table]]:
             times.append(time.perf_counter() - start)
         return min(times)
 
-    tuned = bench.shape("tuned", 512, bench.at_rate)
-    models, file = tuned.gallery(300), _recording(bench, 10)
+    tuned = bench.tuned
+    models, file = tuned.gallery(300), bench.recording(10)
     step("convert", models=models)
     imports = best(lambda: run([sys.executable, "-c", "import hydra, numba, scipy.special"]))
     commands = {
@@ -150,7 +135,7 @@ def latency(bench: Bench) -> Iterator[tuple[str, Table]]:
     yield title, Table(["command", "s", "x the imports"], rows)
 
     rows = []
-    for shape in (tuned, bench.i):
+    for shape in (tuned, bench.identification_shape):
         models, data = shape.gallery(300), shape.tests(every=2)
         for name, selector in (
             ("gmm", "exact"),
@@ -181,7 +166,9 @@ def recipe(bench: Bench) -> Iterator[tuple[str, Table]]:
     """Each stage of the default recipe, per hour of the audio that it reads."""
     exp, trials = (
         bench.work / "recipe",
-        write_claims(bench.work / "trials", bench.v.tests(), bench.v.gallery("enrolled"), None),
+        write_claims(
+            bench.work / "trials", bench.verification_shape.tests(), bench.verification_shape.gallery("enrolled"), None
+        ),
     )
     folders = [f"{name}_data={bench.wav / name}" for name in ("train", "enroll", "test")]
     settings = ["recipe=kaldi", *folders, f"trials={trials}", f"exp={exp}", "nj=1"]

@@ -1,6 +1,7 @@
 """The benchmark's inputs, made from a recipe's data directories."""
 
 import random
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,9 @@ from speakerlib.data.dataset import Dataset
 from speakerlib.data.writing import relist
 from speakerlib.kaldi.data_dir import Clip, read_clips, read_speakers, write_data_dir
 from speakerlib.kaldi.trials import Trials, write_trials
-from speakerlib.store import models
+from speakerlib.store.editing import writing
+from speakerlib.store.models import Models, is_model_directory
+from speakerlib.store.records import CLEAN, UBM_FILE
 
 
 def wav_copies(data: Path, out: Path) -> int:
@@ -37,8 +40,11 @@ def wav_copies(data: Path, out: Path) -> int:
 
 def write_claims(path: Path, data: Path, gallery: Path, count: int | None) -> Path:
     """`count` claimed speakers for each utterance, its own among them; or everyone."""
-    tests, speakers, draw = Dataset(data), models.Models(gallery).speakers, random.Random(0)
-    keys, places = list(tests.entries), {speaker: place for place, speaker in enumerate(speakers)}
+    tests = Dataset(data)
+    keys = list(tests.entries)
+    speakers = sorted(speaker.name for speaker in Models.open(gallery).index)
+    draw = random.Random(0)
+    places = {speaker: place for place, speaker in enumerate(speakers)}
     own = np.array([places.get(tests.speakers[key], -1) for key in keys])
     if count is None or count >= len(speakers):
         rows, columns = np.indices((len(keys), len(speakers))).reshape(2, -1)
@@ -69,9 +75,9 @@ class Shape:
     @cached_property
     def ubm(self) -> Path:
         folder = self.folder / f"ubm{self.size}"
-        if not (folder / models.UBM_FILE).exists():
+        if not (folder / UBM_FILE).exists():
             step("train_ubm", f"em.num_gauss={self.size}", data=self.features("train").folder, out=folder)
-        return folder / models.UBM_FILE
+        return folder / UBM_FILE
 
     def tests(self, every: int = 1, copies: int = 1) -> Path:
         data = self.features("test")
@@ -83,7 +89,7 @@ class Shape:
     def gallery(self, count: int | str) -> Path:
         """The "enrolled" speakers; "all", with the background ones; or so many, topped up with distractors."""
         folder = self.folder / f"models{self.size}-{count}"
-        if (folder / models.MANIFEST).exists():
+        if is_model_directory(folder):
             return folder
         sets = [self.features(name) for name in (("enroll",) if count == "enrolled" else ("enroll", "train"))]
         speakers = list(dict.fromkeys(speaker for data in sets for speaker in data.speakers.values()))
@@ -94,21 +100,35 @@ class Shape:
             _add_distractors(folder, count, set(sets[0].speakers.values()))
         return folder
 
+    def normalised_gallery(self, count: int) -> Path:
+        """The enrolled speakers, topped up with distractors. The background speakers are the cohort."""
+        folder = self.folder / f"normalised{self.size}-{count}"
+        shutil.rmtree(folder, ignore_errors=True)
+        step(
+            "enroll",
+            data=self.features("enroll").folder,
+            cohort=self.features("train").folder,
+            ubm=self.ubm,
+            out=folder,
+        )
+        _add_distractors(folder, count, set())
+        return folder
+
 
 def _add_distractors(folder: Path, total: int, tested: set[str]) -> None:
-    """Generated speakers, each a random blend of three background speakers' departures from the UBM."""
+    """Generated speakers, each a random blend of three untested speakers' departures from the UBM."""
     draw = np.random.default_rng(0)
-    with models.changing(folder) as (real, change):
-        if total <= len(real.speakers):
+    with writing(folder) as writer:
+        real = writer.models
+        if total <= len(real.index):
             return
-        counts, sums = real.statistics([speaker for speaker in real.speakers if speaker not in tested])
+        counts, sums = real.statistics([speaker for speaker in real.index if speaker.name not in tested])
         shifts = (sums - counts[..., None] * real.ubm.means) / (counts[..., None] + 16)
-        for number in range(total - len(real.speakers)):
-            parents, weights = draw.integers(len(counts), size=3), draw.normal(size=3)
-            blend, count = (
-                np.tensordot(weights / np.linalg.norm(weights), shifts[parents], 1),
-                counts[parents[0]][:, None],
-            )
-            change.set_speaker(
-                f"distractor-{number:06d}", np.hstack([blend * (count + 16) + count * real.ubm.means, count]), []
-            )
+        with writer.changing(real) as edit:
+            for number in range(total - len(real.index)):
+                parents = draw.integers(len(counts), size=3)
+                weights = draw.normal(size=3)
+                blend = np.tensordot(weights / np.linalg.norm(weights), shifts[parents], 1)
+                count = counts[parents[0]][:, None]
+                packed = np.hstack([blend * (count + 16) + count * real.ubm.means, count])
+                edit.set_speaker(f"distractor-{number:06d}", {CLEAN: packed}, [])

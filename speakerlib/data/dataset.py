@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,21 +23,32 @@ _ASSUMED_FRAMES = 2000  # For entries whose length only reading would tell.
 _ONE_READ = 1 << 28  # Values. A system call reads at most 2 GiB.
 
 
-def load(batch: list[Extent], dim: int, against: str) -> Frames:
-    from speakerlib.kernels.common import largest_magnitude
-
-    starts = np.cumsum([0, *(extent.rows or 0 for extent in batch)])
-    if all(extent.plain_columns == dim for extent in batch) and starts[-1] * dim < _ONE_READ:
-        values = aligned((starts[-1], dim))
-        read_plain(batch, values)
-        if largest_magnitude(values) <= np.float32(MAX_MAGNITUDE).view(np.int32):
-            return Frames(values, starts)
-    return join([extent.entry.read() for extent in batch], [extent.entry.where for extent in batch], dim, against)
-
-
 def listed_speakers(folder: Path) -> dict[str, str]:
     """The speaker of every utterance that a data directory lists, with speech or without."""
     return read_optional(folder, NO_SPEECH) | read_optional(folder, "utt2spk")
+
+
+class StoredBatch(NamedTuple):
+    """Utterances that a worker can load by itself."""
+
+    extents: list[Extent]
+
+    @property
+    def keys(self) -> list[str]:
+        return [extent.entry.key for extent in self.extents]
+
+    def load(self, dim: int, against: str) -> Frames:
+        """They must have the `dim` columns of `against`."""
+        from speakerlib.kernels.common import largest_magnitude
+
+        starts = np.cumsum([0, *(extent.rows or 0 for extent in self.extents)])
+        if all(extent.plain_columns == dim for extent in self.extents) and starts[-1] * dim < _ONE_READ:
+            values = aligned((starts[-1], dim))
+            read_plain(self.extents, values)
+            if largest_magnitude(values) <= np.float32(MAX_MAGNITUDE).view(np.int32):
+                return Frames(values, starts)
+        entries = [extent.entry for extent in self.extents]
+        return join([entry.read() for entry in entries], [entry.where for entry in entries], dim, against)
 
 
 class Dataset:
@@ -48,8 +59,9 @@ class Dataset:
         require(not raw, f"{folder} has a vad.scp, so its features are raw; first run {command} features=kaldi_sid")
         require((folder / "feats.scp").exists(), f"{folder} has no feats.scp; first run {command}")
         self.folder = folder
-        self.entries: dict[str, Entry] = read_script(folder / "feats.scp")
-        require(self.entries, f"{folder / 'feats.scp'} is empty")
+        self.script = folder / "feats.scp"
+        self.entries: dict[str, Entry] = read_script(self.script)
+        require(self.entries, f"{self.script} is empty")
         self.silent = {
             key: speaker for key, speaker in read_optional(folder, NO_SPEECH).items() if key not in self.entries
         }
@@ -64,9 +76,10 @@ class Dataset:
         for entry in self.entries.values():
             if (matrix := entry.read()).size:
                 return matrix.shape[-1]
-        raise InputError(f"{self.folder / 'feats.scp'} holds no frames")
+        raise InputError(f"{self.script} holds no frames")
 
-    def batches(self, keys: Iterable[str], most: int = BATCH_UTTERANCES) -> Iterator[list[Extent]]:
-        """Those of the utterances that hold speech, in order, grouped for `load`."""
+    def batches(self, keys: Iterable[str], most: int = BATCH_UTTERANCES) -> Iterator[StoredBatch]:
+        """Those of the utterances that hold speech, in order."""
         entries = (self.entries[key] for key in keys if key not in self.silent)
-        return batched(extents(entries), lambda extent: extent.rows or _ASSUMED_FRAMES, BATCH_FRAMES, most)
+        runs = batched(extents(entries), lambda extent: extent.rows or _ASSUMED_FRAMES, BATCH_FRAMES, most)
+        return map(StoredBatch, runs)

@@ -25,19 +25,26 @@ class Heard(NamedTuple):
     positions: np.ndarray  # Each frame's number in the recording.
     seconds: float  # The recording's length, silence included.
     channel: int | None  # None where the channels are one voice.
+    speech_frames: int  # Fewer than `frames` where the front end's own detector takes noise for speech.
+
+    @staticmethod
+    def of(found: Features, channel: int | None) -> "Heard":
+        kept = len(found.frames)
+        speech_frames = kept if found.speech_frames is None else min(kept, found.speech_frames)
+        return Heard(found.frames, found.positions, found.seconds, channel, speech_frames)
 
 
 def hear(audio: Audio, sample_rate: float | None, front_end: FrontEnd, channel: Channel) -> list[Heard]:
     """One result, or with channel="each" one for each side of a call. A bad recording raises `AudioError`."""
     with naming(name_of(audio)), open_audio(audio, sample_rate) as sound:
-        return hear_clip(sound, WHOLE, front_end, channel)
+        return hear_clip(sound, WHOLE, front_end, channel, check_speech=True)
 
 
-def features_of_audio(audio: Audio, sample_rate: float | None, front_end: FrontEnd, channel: Channel) -> np.ndarray:
-    """(frames of speech, D), of one voice."""
+def hear_voice(audio: Audio, sample_rate: float | None, front_end: FrontEnd, channel: Channel) -> Heard:
+    """Like `hear`, where one voice is needed."""
     sides = hear(audio, sample_rate, front_end, channel)
     with naming(name_of(audio)):
-        return only_voice(sides).frames
+        return only_voice(sides)
 
 
 def only_voice(sides: list[Heard]) -> Heard:
@@ -47,8 +54,10 @@ def only_voice(sides: list[Heard]) -> Heard:
     return sides[0]
 
 
-def hear_clip(sound: Sound, clip: Clip, front_end: FrontEnd, channel: Channel) -> list[Heard]:
-    """Positions count from the clip's start."""
+def hear_clip(
+    sound: Sound, clip: Clip, front_end: FrontEnd, channel: Channel, check_speech: bool = False
+) -> list[Heard]:
+    """Positions count from the clip's start. `check_speech` asks the speech detector, whatever the front end."""
     rate = front_end.mfcc.sample_frequency
     require(
         sound.rate >= rate,
@@ -60,7 +69,7 @@ def hear_clip(sound: Sound, clip: Clip, front_end: FrontEnd, channel: Channel) -
         channel = 0
 
     def features(blocks: Blocks) -> Features:
-        return features_of_blocks(resampled(blocks, sound.rate, rate), front_end)
+        return features_of_blocks(resampled(blocks, sound.rate, rate), front_end, check_speech)
 
     voices = read_voices(sound, clip, channel, features)
-    return [Heard(found.frames, found.positions, found.seconds, side) for side, found in voices]
+    return [Heard.of(found, side) for side, found in voices]

@@ -55,15 +55,15 @@ def _auto_size(frames: int) -> int:
 
 def fit(expect: Expectation, mean: np.ndarray, variance: np.ndarray, frames: int, options: Em) -> DiagGmm:
     """Starts from the frames' overall mean and variance."""
-    size, random = options.size_for(frames), np.random.default_rng(options.seed)
+    size = options.size_for(frames)
+    random = np.random.default_rng(options.seed)
     floor = np.maximum(options.variance_floor * variance, np.maximum(100 * MIN_VARIANCE, 1e-10 * mean**2))
     gmm = DiagGmm(np.ones(1), mean[None], np.maximum(variance, floor)[None])
     while gmm.size < size:
         gmm = _split(gmm, min(size, 2 * gmm.size), floor, random)
         stride = max(1, frames // (_GROWTH_FRAMES_PER_GAUSSIAN * max(gmm.size, 64)))
-        for iteration in progress(
-            range(_GROWTH_ITERATIONS + options.num_iters * (gmm.size == size)), f"{gmm.size} Gaussians"
-        ):
+        full_passes = options.num_iters if gmm.size == size else 0
+        for iteration in progress(range(_GROWTH_ITERATIONS + full_passes), f"{gmm.size} Gaussians"):
             moments = expect(gmm, stride if iteration < _GROWTH_ITERATIONS else 1)
             gmm = _split(_maximise(gmm, moments, floor), gmm.size, floor, random)
     return gmm

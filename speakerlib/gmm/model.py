@@ -41,8 +41,9 @@ class DiagGmm:
         )
 
     @staticmethod
-    def read(path: Path) -> "DiagGmm":
-        weights, means, variances = read_diag_gmm(path)
+    def read(path: Path, content: bytes | None = None) -> "DiagGmm":
+        """`content` is the file's, if it has been read already."""
+        weights, means, variances = read_diag_gmm(path, content)
         try:
             return DiagGmm(np.where(weights == 0, np.float32(1e-30), weights), means, variances)
         except InputError as error:

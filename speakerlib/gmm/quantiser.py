@@ -93,7 +93,8 @@ def bin_probabilities(means: np.ndarray, deviations: np.ndarray, thresholds: np.
     for row, mean, deviation in zip(thresholds, means.T, deviations.T, strict=True):
         cuts = row[np.isfinite(row), None]
         below = np.zeros((len(cuts) + 2, len(mean)))
-        below[1:-1], below[-1] = ndtr((cuts - mean) / deviation), 1
+        below[1:-1] = ndtr((cuts - mean) / deviation)
+        below[-1] = 1
         bins.append(np.maximum(below[1:] - below[:-1], MIN_PROBABILITY))
     return bins
 
@@ -106,7 +107,8 @@ def cost_table(ubm: DiagGmm, layout: Layout, thresholds: np.ndarray, dtype: type
     probabilities = bin_probabilities(ubm.means, ubm.deviations, thresholds)
     probabilities[0] = probabilities[0] * ubm.weights
     costs = [np.rint(-per_nat * np.log(bins)).astype(np.int32) for bins in probabilities]
-    worst, width = np.iinfo(dtype).max, lookup.SLAB // np.dtype(dtype).itemsize
+    worst = np.iinfo(dtype).max
+    width = lookup.SLAB // np.dtype(dtype).itemsize
     table = aligned((round_up(ubm.size, width) // width, sum(layout.cells), width), dtype, fill=worst)
     for end, stream in zip(np.cumsum(layout.cells), layout.streams, strict=True):
         cells = layout.combine(costs, stream, np.add)

@@ -62,7 +62,8 @@ def select_sq(ubm: DiagGmm, tables: Arrays, frames: np.ndarray, top: int) -> Ali
     margin = round(_SQ_MARGIN * ubm.dim**0.5 * _sq_per_nat(ubm))
     if ubm.size < 32 * top:
         return select_exact(ubm, frames, top)  # Which is then the faster.
-    codes, costs = _sq_layout(ubm).encode(frames, tables["thresholds"]), tables["costs"]
+    codes = _sq_layout(ubm).encode(frames, tables["thresholds"])
+    costs = tables["costs"]
     arguments = frames, codes, costs, ubm.whiteners, ubm.constants, margin, scratch(lookup.scratch_size(costs))
     return _align(len(frames), top, lookup.select_shortlisted, *arguments)
 
@@ -79,6 +80,7 @@ def discrete_tables(ubm: DiagGmm, layout: Layout) -> Arrays:
 
 def select_discrete(ubm: DiagGmm, layout: Layout, tables: Arrays, frames: np.ndarray, top: int) -> Alignment:
     """The top components, and their posteriors, under the discrete UBM."""
-    codes, costs = layout.encode(frames, tables["thresholds"]), tables["costs"]
+    codes = layout.encode(frames, tables["thresholds"])
+    costs = tables["costs"]
     space = scratch(lookup.scratch_size(costs))
     return _align(len(frames), top, lookup.select_discrete, codes, costs, ubm.size, 1 / _discrete_per_nat(ubm), space)

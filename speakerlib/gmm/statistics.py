@@ -37,7 +37,8 @@ def whitened_moments(gmm: DiagGmm, frames: np.ndarray, orders: int, beam: float)
     total = np.zeros((gmm.size, orders, gmm.dim + 1))
     for first in range(0, len(frames), _FLOAT32_RUN):
         moments = aligned((gmm.size, orders, gmm.whiteners.shape[2]), fill=0)
-        run, space = frames[first : first + _FLOAT32_RUN], scratch(gaussians.scratch_size(gmm.size))
+        run = frames[first : first + _FLOAT32_RUN]
+        space = scratch(gaussians.scratch_size(gmm.size))
         gaussians.accumulate(run, gmm.panels, gmm.constants, gmm.whiteners, beam, space, moments)
         total += moments[..., : gmm.dim + 1]
     return total

@@ -1,5 +1,6 @@
 """Kaldi's DiagGMM file, which holds weights, mean / variance and 1 / variance."""
 
+import io
 import struct
 from pathlib import Path
 
@@ -11,10 +12,10 @@ from speakerlib.kaldi.matrix import BINARY, read_array, read_token, starts_binar
 _SECTIONS = (b"<GCONSTS>", b"<WEIGHTS>", b"<MEANS_INVVARS>", b"<INV_VARS>")
 
 
-def read_diag_gmm(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Weights, means and variances, from a binary or text file."""
+def read_diag_gmm(path: Path, content: bytes | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Weights, means and variances, from a binary or text file, or from its `content`."""
     sections = {}
-    with path.open("rb") as stream:
+    with path.open("rb") if content is None else io.BytesIO(content) as stream:
         try:
             binary = starts_binary(stream)
             start = read_token(stream, 32)

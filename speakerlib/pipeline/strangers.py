@@ -14,12 +14,14 @@ import numpy as np
 from speakerlib.data.dataset import Dataset
 from speakerlib.gmm.em import MIN_FRAMES_PER_GAUSSIAN, Em
 from speakerlib.kaldi.trials import Trials
+from speakerlib.pipeline.cache import SCRATCH
 from speakerlib.runtime.engine import Engine
 from speakerlib.search.gallery import Gallery
 from speakerlib.search.scoring import score_trials
-from speakerlib.store.models import UBM_FILE
-from speakerlib.system import System
-from speakerlib.training.enrolment import enroll, model_utterances
+from speakerlib.store.models import Models
+from speakerlib.store.records import UBM_FILE
+from speakerlib.system import FullSystem
+from speakerlib.training.enrolment import Enrolment, model_utterances
 from speakerlib.training.ubm import count_frames, fit_ubm
 
 MANY_SPEAKERS = 40  # No one of so many shapes the UBM enough to matter.
@@ -27,26 +29,24 @@ _FOLDS = 5
 
 
 def stranger_scores(
-    train: Dataset, test: Dataset, em: Em, system: System, engine: Engine, workspace: Path
+    train: Dataset, test: Dataset, em: Em, system: FullSystem, engine: Engine, workspace: Path
 ) -> np.ndarray:
     """The speakers of `train` are enrolled from it. `system` must use raw scores."""
-    groups, scores = model_utterances({key: train.speakers[key] for key in train.entries}), [np.empty(0)]
+    utterances = model_utterances({key: train.speakers[key] for key in train.entries})
+    scores = [np.empty(0)]
     for fold in range(_FOLDS):
-        strangers = set(list(groups)[fold::_FOLDS])
-        kept = {speaker: keys for speaker, keys in groups.items() if speaker not in strangers}
+        strangers = set(list(utterances)[fold::_FOLDS])
+        kept = {speaker: keys for speaker, keys in utterances.items() if speaker not in strangers}
         tests = [key for key in test.entries if test.speakers[key] in strangers]
         if not (kept and tests):
             continue
         keys = [key for keys in kept.values() for key in keys]
         size = min(int(em.num_gauss), max(1, count_frames(train, keys, engine) // MIN_FRAMES_PER_GAUSSIAN))
-        with tempfile.TemporaryDirectory(dir=workspace) as name:
+        with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=workspace) as name:
             folder = Path(name)
-            (folder / UBM_FILE).write_bytes(
-                fit_ubm(train, keys, replace(em, num_gauss=size), engine, folder).to_bytes()
-            )
-            enroll(train, folder / UBM_FILE, folder, engine, kept)
-            pairs = np.indices((len(kept), len(tests))).reshape(2, -1)
-            scores.append(
-                score_trials(Gallery.open(folder, system, engine), test, Trials(list(kept), tests, *pairs), engine)
-            )
+            ubm = fit_ubm(train, keys, replace(em, num_gauss=size), engine, folder)
+            (folder / UBM_FILE).write_bytes(ubm.to_bytes())
+            Enrolment(train, folder / UBM_FILE, kept).write(folder, engine)
+            trials = Trials(list(kept), tests, *np.indices((len(kept), len(tests))).reshape(2, -1))
+            scores.append(score_trials(Gallery(Models.open(folder), system, engine), test, trials, engine))
     return np.concatenate(scores)

@@ -1,9 +1,11 @@
 """Maps work over workers. Every parallel step is written once, against `Engine.map`."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from functools import cache
+from functools import cache, cached_property
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from speakerlib.errors import require
@@ -11,6 +13,13 @@ from speakerlib.runtime.progress import progress
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+
+_this_thread = threading.local()
+
+
+def _become_worker() -> None:
+    _this_thread.is_worker = True
 
 
 def available_cores() -> int:
@@ -29,17 +38,25 @@ class Engine:
         return progress(self._run(function, tasks), label, len(tasks) if isinstance(tasks, Sized) else None)
 
     @property
+    def threads(self) -> int:
+        """How many the caller may use. A worker gets one, since its fellows use the others."""
+        return 1 if getattr(_this_thread, "is_worker", False) else self.jobs
+
+    @property
     def local(self) -> "Engine":
         """For work that is not worth sending to another machine."""
         return Engine(self.jobs)
 
     def _run(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        if self.jobs == 1 or (isinstance(tasks, Sized) and len(tasks) == 1):
+        remaining = iter(tasks)
+        first_two = list(islice(remaining, 2))
+        tasks = chain(first_two, remaining)
+        if self.threads == 1 or len(first_two) < 2:
             yield from map(function, tasks)
             return
         from concurrent.futures import ThreadPoolExecutor
 
-        with ThreadPoolExecutor(min(self.jobs, available_cores() * 4)) as pool:
+        with ThreadPoolExecutor(min(self.jobs, available_cores() * 4), initializer=_become_worker) as pool:
             yield from in_order(lambda task: pool.submit(function, task), tasks, 2 * self.jobs)
 
     def close(self) -> None:
@@ -58,6 +75,35 @@ def at_once(function: Callable[[Task], Result], parts: Sequence[Task]) -> list[R
     """Runs the parts of one small job side by side, on threads that are kept waiting for it."""
     others = [_helpers(os.getpid()).submit(function, part) for part in parts[1:]]
     return [function(parts[0]), *(other.result() for other in others)]
+
+
+class _OneBlasThread:
+    """Holds BLAS to one thread while anyone is inside. The setting is the whole process's, so the last restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+
+    @cached_property
+    def _controller(self) -> Any:
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limits = self._controller.limit(limits=1, user_api="blas")
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limits.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: int) -> Iterator[Any]:
@@ -85,7 +131,8 @@ def batched(
         added = size(item)
         if batch and (total + added > limit or len(batch) == most):
             yield batch
-            batch, total = [], 0
+            batch = []
+            total = 0
         batch.append(item)
         total += added
     if batch:

@@ -11,10 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import xxhash
+
 from speakerlib.errors import InputError, require
 
 LOCK = ".lock"
-_STAGING = ".staging"
+STAGING = ".staging"
 
 
 def fingerprint(*parts: Any) -> str:
@@ -24,6 +26,16 @@ def fingerprint(*parts: Any) -> str:
 
 def digest(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
+
+
+def checksum(data: Any) -> str:
+    """Of bytes or a contiguous array. It keeps pace with memory, so it suits caches of any size."""
+    return xxhash.xxh3_64_hexdigest(data)
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()
 
 
 def stamp(path: str | Path) -> tuple[int, int] | None:
@@ -36,24 +48,45 @@ def stamp(path: str | Path) -> tuple[int, int] | None:
 
 
 @contextmanager
+def writing_to(path: Path | str) -> Iterator[None]:
+    """The error of a failed write, as on a full disk, names no file. This gives it one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(path)
+        raise
+
+
+def sync(path: Path) -> None:
+    """Waits until a file's content, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """A file that replaces `path` once it is complete. A pipe or terminal is written directly."""
     require(not path.is_dir(), f"{path} is a folder; name a file to write")
-    if str(path) in ("-", "/dev/stdout"):
-        yield sys.stdout.buffer
-    elif path.exists() and not path.is_file():
-        with path.open("wb") as stream:
-            yield stream
-    else:
-        path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
-        try:
-            with partial.open("wb") as stream:
+    with writing_to(path):
+        if str(path) in ("-", "/dev/stdout"):
+            yield sys.stdout.buffer
+        elif path.exists() and not path.is_file():
+            with path.open("wb") as stream:
                 yield stream
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        else:
+            path = path.resolve()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial = path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}.partial")
+            try:
+                with partial.open("wb") as stream:
+                    yield stream
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -73,13 +106,10 @@ def read_json(path: Path) -> Any:
 
 
 @contextmanager
-def locked(path: Path, shared: bool = False) -> Iterator[None]:
-    """Waits for a lock file. A shared lock creates nothing, so it works on read-only folders."""
-    if shared and not path.exists():
-        yield
-        return
-    with path.open("rb" if shared else "ab") as stream:
-        fcntl.flock(stream, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+def locked(path: Path) -> Iterator[None]:
+    """Waits for a lock file."""
+    with path.open("ab") as stream:
+        fcntl.flock(stream, fcntl.LOCK_EX)
         yield
 
 
@@ -92,8 +122,8 @@ def output_folder(folder: Path, last: str, tidy: Callable[[], None] = lambda: No
     """
     require(folder.is_dir() or not folder.exists(), f"{folder} is a file; name a folder to write")
     folder.mkdir(parents=True, exist_ok=True)
-    staging = folder / _STAGING
-    with locked(folder / LOCK):
+    staging = folder / STAGING
+    with locked(folder / LOCK), writing_to(folder):
         shutil.rmtree(staging, ignore_errors=True)  # Left by a run that was killed.
         staging.mkdir()
         try:

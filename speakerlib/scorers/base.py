@@ -1,7 +1,7 @@
 """The one interface behind which every back end stands."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
@@ -15,16 +15,52 @@ from speakerlib.kernels.buffers import LINE, aligned, aligned_copy, round_up, sc
 from speakerlib.kernels.gaussians import mean_moments
 from speakerlib.runtime.engine import at_once
 
-CONVERT_CHUNK = 64  # The most speakers that `Scorer.convert` gets at once.
+CONVERT_CHUNK = 64  # `Scorer.convert` gets this many speakers at once, and fewer in its last call.
 
 _THREAD_WORK = 8e6
 
 Value = TypeVar("Value")
+Source = Callable[[np.ndarray | None], np.ndarray]  # From a mask of wanted speakers to a whole array.
 
 
 def row_length(elements: int) -> int:
     """Of a speaker's or an utterance's row: whole cache lines, and one to spare for vector loads."""
     return round_up(elements, 32) + 32
+
+
+class ModelArrays(Mapping[str, np.ndarray]):
+    """A scorer's arrays. Taking one checks the rows of the wanted speakers, so rows that no one reads cost nothing."""
+
+    def __init__(self, sources: Mapping[str, Source], wanted: np.ndarray | None = None) -> None:
+        """`wanted` is an (utterances, speakers) mask, or None for everyone."""
+        self._sources = sources
+        self._wanted = wanted
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._sources[name](self._wanted)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._sources)
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def __or__(self, other: "ModelArrays") -> "ModelArrays":
+        return ModelArrays({**self._sources, **other._sources})
+
+    def wanting(self, wanted: np.ndarray) -> "ModelArrays":
+        return ModelArrays(self._sources, wanted)
+
+    def of_child(self, role: str) -> "ModelArrays":
+        """The arrays that `by_role` put under this role."""
+        prefix = f"{role}."
+        own = {name.removeprefix(prefix): source for name, source in self._sources.items() if name.startswith(prefix)}
+        return ModelArrays(own, self._wanted)
+
+
+def by_role(**children: Arrays) -> Arrays:
+    """The arrays of several child scorers, as those of the scorer that holds them."""
+    return {f"{role}.{name}": array for role, arrays in children.items() for name, array in arrays.items()}
 
 
 class Batch:
@@ -37,8 +73,9 @@ class Batch:
         self.frames, self.starts = frames
         self.lengths = np.diff(self.starts)
         self.ubm = ubm
-        self._top_c, self._selector = min(top_c, ubm.size), selector
-        self._threads = threads
+        self._top_c = min(top_c, ubm.size)
+        self._selector = selector
+        self.threads = threads
         self._kept: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
@@ -56,7 +93,7 @@ class Batch:
 
     def parts(self, count: int, work: float) -> list[slice]:
         """Shares of `count` items for this batch's threads, if `work` multiplications are worth sharing."""
-        step = round_up(-(-count // max(1, min(self._threads, int(work / _THREAD_WORK)))), 16)
+        step = round_up(-(-count // max(1, min(self.threads, int(work / _THREAD_WORK)))), 16)
         return [slice(start, min(count, start + step)) for start in range(0, count, step)]
 
     def _align(self) -> Alignment:
@@ -78,7 +115,8 @@ class Batch:
         return self.once("moments", self._gather_moments)
 
     def _gather_moments(self) -> np.ndarray:
-        alignment, rows = self.alignment, aligned((len(self), row_length(self.ubm.size * (self.ubm.dim + 1))))
+        alignment = self.alignment
+        rows = aligned((len(self), row_length(self.ubm.size * (self.ubm.dim + 1))))
         space = scratch(4 * (rows.shape[1] + self._top_c) + LINE)
         mean_moments(self.frames, self.starts, *alignment, self.ubm.whiteners, space, rows)
         return rows
@@ -96,7 +134,7 @@ class Scorer(ABC):
         """Named arrays for some speakers. Those of successive calls are joined along the first axis."""
 
     @abstractmethod
-    def score(self, models: Arrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
+    def score(self, models: ModelArrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
         """(utterances, speakers) log ratios against the UBM, per frame. Only those marked in `wanted` are read."""
 
     def shared(self, ubm: DiagGmm) -> Arrays:
@@ -107,7 +145,7 @@ class Scorer(ABC):
         """The bytes that converting takes, so that what cannot fit is refused first; 0 if unknown."""
         return 0
 
-    def selector(self, models: Arrays, ubm: DiagGmm) -> Selector | None:
+    def selector(self, models: ModelArrays, ubm: DiagGmm) -> Selector | None:
         """How to align the batch, if not by the user's `selector`."""
         return None
 
@@ -119,7 +157,7 @@ class Scorer(ABC):
         """This scorer, able to rank at least `count` speakers."""
         return self
 
-    def final(self, models: Arrays) -> tuple["Scorer", Arrays]:
+    def final(self, models: ModelArrays) -> tuple["Scorer", ModelArrays]:
         """The scorer whose scale the scores are on, and its arrays. It scores the cohort."""
         return self, models
 
@@ -135,7 +173,7 @@ def child(default: str) -> Any:
     return field(default_factory=create, metadata={"scorer": default})
 
 
-def sharing(wanted: np.ndarray, lanes: int, gain: float) -> int:
+def utterances_per_pass(wanted: np.ndarray, lanes: int, gain: float) -> int:
     """How many utterances a kernel should take together: all, for the union of their speakers, or one.
 
     A kernel serves `lanes` speakers at a time, and is `gain` times as fast when utterances share them.

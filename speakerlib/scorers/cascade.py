@@ -10,17 +10,7 @@ from speakerlib.evaluation.ranking import REJECTED, best_columns
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Arrays, Selector
 from speakerlib.gmm.statistics import Statistics
-from speakerlib.scorers.base import Batch, Scorer, child
-
-
-def _joined(coarse: Arrays, fine: Arrays) -> Arrays:
-    return {
-        f"{role}.{name}": array for role, part in (("coarse", coarse), ("fine", fine)) for name, array in part.items()
-    }
-
-
-def _part(models: Arrays, role: str) -> Arrays:
-    return {name.removeprefix(f"{role}."): array for name, array in models.items() if name.startswith(f"{role}.")}
+from speakerlib.scorers.base import Batch, ModelArrays, Scorer, by_role, child
 
 
 @dataclass(frozen=True)
@@ -40,32 +30,35 @@ class Cascade(Scorer):
         return self.coarse.size(ubm, speakers) + self.fine.size(ubm, speakers)
 
     def shared(self, ubm: DiagGmm) -> Arrays:
-        return _joined(self.coarse.shared(ubm), self.fine.shared(ubm))
+        return by_role(coarse=self.coarse.shared(ubm), fine=self.fine.shared(ubm))
 
     def convert(self, ubm: DiagGmm, statistics: Statistics) -> Arrays:
-        return _joined(self.coarse.convert(ubm, statistics), self.fine.convert(ubm, statistics))
+        return by_role(coarse=self.coarse.convert(ubm, statistics), fine=self.fine.convert(ubm, statistics))
 
-    def selector(self, models: Arrays, ubm: DiagGmm) -> Selector | None:
-        return self.fine.selector(_part(models, "fine"), ubm)
+    def selector(self, models: ModelArrays, ubm: DiagGmm) -> Selector | None:
+        return self.fine.selector(models.of_child("fine"), ubm)
 
     def shortlist(self) -> int:
         return min(self.n_best, self.coarse.shortlist() or self.n_best, self.fine.shortlist() or self.n_best)
 
     def answering(self, count: int) -> Scorer:
-        coarse, fine = self.coarse.answering(count), self.fine.answering(count)
+        coarse = self.coarse.answering(count)
+        fine = self.fine.answering(count)
         return replace(self, coarse=coarse, fine=fine, n_best=max(self.n_best, count))
 
-    def final(self, models: Arrays) -> tuple[Scorer, Arrays]:
-        return self.fine.final(_part(models, "fine"))
+    def final(self, models: ModelArrays) -> tuple[Scorer, ModelArrays]:
+        return self.fine.final(models.of_child("fine"))
 
-    def score(self, models: Arrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
+    def score(self, models: ModelArrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
         kept = np.ones(wanted.shape, bool)
         if self.n_best < wanted.shape[1]:
             # Everyone is ranked, wanted or not, so that a trial's score does not depend on the other trials.
-            coarse = self.coarse.score(_part(models, "coarse"), batch, kept)
+            coarse = self.coarse.score(models.of_child("coarse").wanting(kept), batch, kept)
             kept = np.zeros(wanted.shape, bool)
             np.put_along_axis(kept, best_columns(coarse, self.n_best), True, axis=1)
-        return np.where(kept, self.fine.score(_part(models, "fine"), batch, kept & wanted), REJECTED)
+        rescored = kept & wanted
+        fine = self.fine.score(models.of_child("fine").wanting(rescored), batch, rescored)
+        return np.where(kept, fine, REJECTED)
 
 
 @dataclass(frozen=True)

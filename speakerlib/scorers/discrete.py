@@ -3,6 +3,7 @@ Verification Using Scalar Quantization and Discrete Densities".
 """
 
 from abc import abstractmethod
+from collections.abc import Sized
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import accumulate
@@ -24,7 +25,7 @@ MAX_BITS = 8
 _MAX_CELLS = 1 << 30  # Cells are numbered in int32.
 
 Bits = int | tuple[int, ...] | None
-Streams = int | tuple[int, ...] | tuple[tuple[int, ...], ...] | None
+Streams = int | tuple[int | tuple[int, ...], ...] | None
 
 
 def _even_parts(total: int, count: int) -> list[int]:
@@ -40,7 +41,8 @@ def _stream_dims(streams: Any, dim: int) -> tuple[tuple[int, ...], ...]:
     if all(isinstance(size, int) for size in streams):
         require(sum(streams) == dim and min(streams) > 0, problem)
         streams = [range(end - size, end) for size, end in zip(streams, accumulate(streams), strict=True)]
-    require(all(streams) and sorted(d for stream in streams for d in stream) == list(range(dim)), problem)
+    require(all(isinstance(stream, Sized) and len(stream) for stream in streams), problem)
+    require(sorted(d for stream in streams for d in stream) == list(range(dim)), problem)
     return tuple(map(tuple, streams))
 
 
@@ -178,7 +180,8 @@ class Hddm(Discrete):
 
     def probabilities(self, ubm: DiagGmm, speaker: Statistics | None) -> np.ndarray:
         """The streams' tables end to end. Each is one matrix product of its two halves."""
-        layout, tables = self.layout(ubm.dim), []
+        layout = self.layout(ubm.dim)
+        tables = []
         bins = [table.astype(np.float32) for table in self.speaker_bins(ubm, speaker)]
         for stream in layout.streams:
             running = np.cumsum([layout.bits[d] for d in stream])
@@ -192,9 +195,11 @@ class Hddm(Discrete):
 
     def convert(self, ubm: DiagGmm, statistics: Statistics) -> Arrays:
         """128 + log ratio / step in a byte, speakers side by side, so that one cache line serves 64 of them."""
-        background, count = self.probabilities(ubm, None), len(statistics.counts)
+        background = self.probabilities(ubm, None)
+        count = len(statistics.counts)
         width = 1 << (count - 1).bit_length()  # So that no cell straddles two lines.
-        by_speaker, steps = np.full((width, len(background) + LINE), 128, np.uint8), np.empty(count, np.float32)
+        by_speaker = np.full((width, len(background) + LINE), 128, np.uint8)
+        steps = np.empty(count, np.float32)
         for s, speaker in enumerate(statistics.each()):
             ratios = np.log(self.probabilities(ubm, speaker) / background)
             steps[s] = max(ratios.max(), -ratios.min(), 1e-6) / 127

@@ -11,29 +11,35 @@ from speakerlib.gmm.statistics import Statistics
 from speakerlib.kernels import mixtures, products
 from speakerlib.kernels.buffers import scratch
 from speakerlib.runtime.engine import at_once
-from speakerlib.scorers.base import Batch, Scorer, row_length, sharing
+from speakerlib.scorers.base import Batch, Scorer, row_length, utterances_per_pass
 
 
 def _speaker_shares(batch: Batch, wanted: np.ndarray, work_per_speaker: int) -> list[np.ndarray]:
     """`wanted`, split among the batch's threads."""
-    speakers, shares = np.flatnonzero(wanted.any(axis=0)), []
+    if batch.threads == 1:
+        return [wanted]
+    speakers = np.flatnonzero(wanted.any(axis=0))
     parts = batch.parts(len(speakers), len(speakers) * work_per_speaker) if len(speakers) > 32 else []
-    for part in parts if len(parts) > 1 else ():
-        shares.append(np.zeros_like(wanted))
-        shares[-1][:, speakers[part]] = wanted[:, speakers[part]]
-    return shares or [wanted]
+    if len(parts) < 2:
+        return [wanted]
+    shares = [np.zeros_like(wanted) for _ in parts]
+    for share, part in zip(shares, parts, strict=True):
+        share[:, speakers[part]] = wanted[:, speakers[part]]
+    return shares
 
 
 def mixture_scores(
     tables: np.ndarray, record: int, steps: np.ndarray, inputs: np.ndarray, batch: Batch, wanted: np.ndarray
 ) -> np.ndarray:
     """The mean over frames of log sum_C posterior * ratio, from the tables that `kernels.mixtures` describes."""
-    ubm, alignment = batch.ubm, batch.alignment
-    group = sharing(wanted, 16, 2.5 if tables.dtype == np.float32 else 4.5)  # Larger records gain more.
+    ubm = batch.ubm
+    alignment = batch.alignment
+    group = utterances_per_pass(wanted, 16, 2.5 if tables.dtype == np.float32 else 4.5)  # Larger records gain more.
 
     def add_up(task: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         starts, share = task
-        sums, space = np.zeros(wanted.shape), scratch(mixtures.scratch_size(len(tables), ubm.size, record))
+        sums = np.zeros(wanted.shape)
+        space = scratch(mixtures.scratch_size(len(tables), ubm.size, record))
         mixtures.score_mixtures(
             tables, ubm.size, record, steps, ubm.whiteners, inputs, *alignment, starts, group, share, space, sums
         )
@@ -49,7 +55,8 @@ def mixture_scores(
 
 def product_scores(utterances: np.ndarray, models: np.ndarray, batch: Batch, wanted: np.ndarray) -> np.ndarray:
     """utterances @ models.T, where wanted."""
-    sums, group = np.zeros(wanted.shape), sharing(wanted, 8, 6.0)
+    sums = np.zeros(wanted.shape)
+    group = utterances_per_pass(wanted, 8, 6.0)
 
     def add_up(share: np.ndarray) -> None:
         products.dot_products(utterances, models, group, share, scratch(4 * len(models)), sums)
@@ -81,7 +88,8 @@ class Gmm(MapScorer):
         for row, speaker in zip(rows, statistics.each(), strict=True):
             shifts = (speaker.map_means(ubm, self.relevance)[0] - ubm.means) / ubm.deviations
             records = row[: ubm.size * (ubm.dim + 1)].reshape(ubm.size, -1)
-            records[:, :-1], records[:, -1] = shifts, -0.5 * np.einsum("md,md->m", shifts, shifts)
+            records[:, :-1] = shifts
+            records[:, -1] = -0.5 * np.einsum("md,md->m", shifts, shifts)
         return {"shifts": rows}
 
     def score(self, models: Arrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:

@@ -57,9 +57,11 @@ class Mllr(Scorer):
 
     def convert(self, ubm: DiagGmm, statistics: Statistics) -> Arrays:
         """`transforms` holds each W, (D, D + 1), with adapted mean = W @ [1, mean]."""
-        (basis, standardise), dim = _basis(ubm), ubm.dim
+        basis, standardise = _basis(ubm)
+        dim = ubm.dim
         upper = np.triu_indices(dim + 1)
-        outer, gram = basis[:, upper[0]] * basis[:, upper[1]], np.empty((dim, dim + 1, dim + 1))
+        outer = basis[:, upper[0]] * basis[:, upper[1]]
+        gram = np.empty((dim, dim + 1, dim + 1))
         transforms = np.empty((len(statistics.counts), dim, dim + 1), np.float32)
         weights = np.zeros((len(transforms), _length(ubm)), np.float32)
         for s, (counts, sums) in enumerate(zip(*statistics, strict=True)):
@@ -79,7 +81,8 @@ class Mllr(Scorer):
 
 def _test_statistics(batch: Batch) -> np.ndarray:
     """Each utterance's K matrix and counts, per frame."""
-    (scales, basis), rows = _test_factors(batch.ubm), aligned((len(batch), _length(batch.ubm)), fill=0)
+    scales, basis = _test_factors(batch.ubm)
+    rows = aligned((len(batch), _length(batch.ubm)), fill=0)
     mllr_statistics(
         batch.moment_rows, scales, basis, batch.ubm.dim, scratch(2 * basis.nbytes + 4 * basis.shape[1] ** 2), rows
     )

@@ -3,16 +3,14 @@
 An entry point names a `Scorer` dataclass, or an instance of one, which is a preset.
 """
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from pathlib import Path
 from typing import Any
 
 from speakerlib.errors import InputError, require
-from speakerlib.runtime.files import digest
+from speakerlib.runtime.code import code_digest
 from speakerlib.runtime.options import build
 from speakerlib.scorers.base import Scorer
 
@@ -80,11 +78,8 @@ def create_scorer(spec: str | Mapping[str, Any]) -> Scorer:
 
 @cache
 def _code_digest(kind: type) -> str:
-    """Of the modules that define a scorer, so that an edited or upgraded one never meets stale tables."""
-    files = {
-        inspect.getfile(base) for base in kind.__mro__ if issubclass(base, Scorer) and base.__module__ != "__main__"
-    }
-    return digest(b"".join(sorted(Path(file).read_bytes() for file in files)))
+    """Of all the code behind a scorer, so that an edited or upgraded one never meets stale results."""
+    return code_digest(*(base.__module__ for base in kind.__mro__ if issubclass(base, Scorer)))
 
 
 def identity(scorer: Scorer, tables_only: bool = False) -> list[Any]:

@@ -1,58 +1,149 @@
-"""A model directory's calibration, and decisions from it."""
+"""From scores to decisions, by a model directory's calibration. Every interface decides here."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
+from speakerlib.data.names import display_name
 from speakerlib.evaluation.calibration import Calibration
 from speakerlib.evaluation.detection import Costs
-from speakerlib.evaluation.ranking import REJECTED
+from speakerlib.evaluation.ranking import REJECTED, best_columns
 from speakerlib.runtime.options import build
 from speakerlib.scorers.registry import create_scorer
-from speakerlib.store.models import MANIFEST, Models, changing
-from speakerlib.system import System
+from speakerlib.store.editing import Edit
+from speakerlib.store.models import Models
+from speakerlib.store.records import MANIFEST
+from speakerlib.system import FullSystem, System
 
 DECISION_PRIOR = 0.5
+FEWEST_FRAMES = 15  # Fewer told speakers apart no better than chance.
 _FULL_WEIGHT_FRAMES = 100
-_FEWEST_FRAMES = 15  # Fewer told speakers apart no better than chance.
+
+Decision = Literal["accept", "reject", "undecided", "too_little_speech"]
+
+
+@dataclass(frozen=True)
+class Match:
+    """How a recording fits one speaker. Without a calibration, only `score` is known."""
+
+    candidate: str  # Empty when identifying a recording that holds no speech.
+    score: float
+    decision: Decision  # Undecided without a calibration or a threshold.
+    llr: float | None = None  # The natural log of the likelihood ratio, this speaker against another.
+    probability: float | None = None
+    p_unknown: float | None = None  # The probability of none of the candidates.
+
+    @property
+    def accepted(self) -> bool | None:
+        return None if self.decision == "undecided" else self.decision == "accept"
+
+    @property
+    def speaker(self) -> str | None:
+        """The answer: the candidate, but only if accepted."""
+        return self.candidate if self.accepted else None
 
 
 @dataclass(frozen=True)
 class Calibrated:
     """A calibration, and the system whose scores it is for."""
 
-    system: System
+    system: FullSystem
     calibration: Calibration
 
     @staticmethod
     def of(models: Models) -> "Calibrated | None":
-        record = models.manifest["calibration"]
+        record = models.background.calibration
         return build(Calibrated, record, f"{models.folder / MANIFEST}: calibration.") if record else None
+
+    def save(self, edit: Edit) -> None:
+        edit.manifest.background.calibration = asdict(self)
+
+    def suits(self, system: FullSystem) -> bool:
+        """The selector changes scores too little to matter."""
+        ours, theirs = (
+            vars(one) | {"scorer": create_scorer(one.scorer), "selector": ""} for one in (self.system, system)
+        )
+        return ours == theirs
 
     def ratios(self, scores: np.ndarray, frames: int) -> np.ndarray:
         """Of one recording. A mean over a few frames is mostly noise, so it counts in proportion to their number."""
         ratios = self.calibration.apply(scores[None])
-        weighted = ratios * min(1.0, frames / _FULL_WEIGHT_FRAMES) if frames >= _FEWEST_FRAMES else 0.0
-        return np.where(ratios > REJECTED, weighted, REJECTED)
-
-    def save(self, folder: Path) -> None:
-        with changing(folder) as (_, change):
-            change.manifest["calibration"] = asdict(self)
+        weight = min(1.0, frames / _FULL_WEIGHT_FRAMES) if frames >= FEWEST_FRAMES else 0.0
+        return np.where(ratios > REJECTED, weight * ratios, REJECTED)
 
 
-def score_scale(system: System) -> dict[str, object]:
-    """What a calibration depends on. The selector changes scores too little to matter."""
-    scorer = create_scorer(system.scorer)
-    return {"scorer": scorer, "top_c": system.top_c, "norm": system.norm, "norm_top": system.norm_top}
+def system_of(models: Models, choice: System) -> FullSystem:
+    """The system that scores this directory when a user asks for `choice`."""
+    calibrated = Calibrated.of(models)
+    return choice.settled(calibrated.system if calibrated else None)
 
 
-def posteriors(ratios: np.ndarray, prior: float) -> np.ndarray:
-    """Of each candidate and, last, of a stranger. The candidates share `prior` evenly."""
+class People:
+    """The people behind some models. Several models of one person are one candidate."""
+
+    def __init__(self, owners: Sequence[str]) -> None:
+        numbers: dict[str, int] = {}
+        person_of_model = np.array([numbers.setdefault(owner, len(numbers)) for owner in owners])
+        self.names = list(numbers)
+        self._order = np.argsort(person_of_model, kind="stable")
+        self._counts = np.bincount(person_of_model)
+        self._starts = np.cumsum(self._counts) - self._counts
+
+    def best_scores(self, scores: np.ndarray) -> np.ndarray:
+        return scores if len(scores) == len(self.names) else np.maximum.reduceat(scores[self._order], self._starts)
+
+    def mean_ratios(self, ratios: np.ndarray) -> np.ndarray:
+        """The mean, not the best, or else a person would draw more strangers with every model."""
+        if len(ratios) == len(self.names):
+            return ratios
+        return np.maximum(np.logaddexp.reduceat(ratios[self._order], self._starts) - np.log(self._counts), REJECTED)
+
+
+def posteriors(ratios: np.ndarray, prior: float) -> tuple[np.ndarray, float]:
+    """Of each candidate, and of a stranger. The candidates share `prior` evenly."""
     logs = np.append(ratios + np.log(prior / len(ratios)), np.log1p(-prior))
     weights = np.exp(logs - logs.max())
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights[:-1], float(weights[-1])
 
 
-def worth_accepting(posterior: float, costs: Costs) -> bool:
-    return bool(posterior * costs.c_miss > (1 - posterior) * costs.c_fa)
+@dataclass(frozen=True)
+class Policy:
+    """How to decide: by the least expected cost, or by a threshold on the score."""
+
+    costs: Costs
+    threshold: float | None = None
+
+    def matches(
+        self, people: People, scores: np.ndarray, frames: int, calibrated: Calibrated | None, top: int
+    ) -> list[Match]:
+        """The `top` people for so many frames of speech, best first. Only the first can be accepted."""
+        best_scores = order = people.best_scores(scores)
+        if calibrated:
+            ratios = people.mean_ratios(calibrated.ratios(scores, frames))
+            chances, p_unknown = posteriors(ratios, self.costs.p_target)
+            if frames >= FEWEST_FRAMES and self.threshold is None:
+                order = ratios
+        matches: list[Match] = []
+        for person in best_columns(order[None], top)[0]:
+            score = float(best_scores[person])
+            belief = (float(ratios[person]), float(chances[person]), p_unknown) if calibrated else ()
+            decision = self._decide(score, frames, *belief[1:])
+            if matches and decision == "accept":
+                decision = "reject"
+            matches.append(Match(display_name(people.names[person]), score, decision, *belief))
+        return matches
+
+    def _decide(self, score: float, frames: int, probability: float | None = None, p_unknown: float = 1.0) -> Decision:
+        if frames < FEWEST_FRAMES:
+            return "too_little_speech"
+        if score <= REJECTED:
+            return "reject"
+        if self.threshold is not None:
+            return "accept" if score >= self.threshold else "reject"
+        if probability is None:
+            return "undecided"
+        # Against a stranger alone: that two enrolled names fit a voice is no reason to call it unknown.
+        return "accept" if probability * self.costs.c_miss > p_unknown * self.costs.c_fa else "reject"

@@ -1,10 +1,7 @@
 """The enrolled speakers, converted for one system and ready to score."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import asdict
-from functools import lru_cache, partial
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,105 +11,126 @@ from speakerlib.data.frames import Frames
 from speakerlib.errors import require
 from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.gmm.selection import Arrays, Selector, select_exact, select_sq, sq_tables
+from speakerlib.runtime.code import code_digest
 from speakerlib.runtime.engine import Engine, available_cores
 from speakerlib.scorers.base import Batch, Scorer
 from speakerlib.scorers.registry import create_scorer, identity
-from speakerlib.search.bank import Bank, converted, require_room
-from speakerlib.search.normalisation import Normaliser
-from speakerlib.store.models import CONVERTED, Models, holding, reading
-from speakerlib.store.tables import Tables
-from speakerlib.system import System
+from speakerlib.search.bank import Bank, Pairs, require_room
+from speakerlib.search.normalisation import Cohort, Normaliser
+from speakerlib.store.models import Models
+from speakerlib.store.records import GROUP_SIZE
+from speakerlib.store.tables import Part, Tables
+from speakerlib.system import FullSystem
 
 _BATCH_SCORES = 1 << 22
 
 
-def _convert_speakers(scorer: Scorer, models: Models, speakers: Sequence[str]) -> Arrays:
-    return scorer.convert(models.ubm, models.statistics(speakers))
+@cache
+def _code() -> str:
+    return code_digest(__name__)
+
+
+def _convert_group(scorer: Scorer, models: Models, part: Part) -> Arrays:
+    return scorer.convert(models.ubm, models.statistics(models.index.group(part.number)))
+
+
+def groups_holding(models: Models, system: FullSystem, places: Iterable[int]) -> tuple[int, ...] | None:
+    """The groups to open for claims of these places. None is everyone, whom a cascade ranks for any claim."""
+    if create_scorer(system.scorer).shortlist():
+        return None
+    return tuple(sorted({place // GROUP_SIZE for place in places})) or None
 
 
 class Gallery:
     """Does the loading, aligning and normalising for every scorer. Threads may share one."""
 
-    def __init__(self, models: Models, system: System, engine: Engine, answers: int = 1, store: bool = False) -> None:
-        """Prefer `open`, which locks the directory. `answers` is how many speakers must be ranked."""
-        self.models, self.system, self.ubm, self.speakers = models, system, models.ubm, models.speakers
-        self.scorer, self._answers = create_scorer(system.scorer).answering(answers), answers
-        self._threads = min(engine.jobs, available_cores())
-        require(self.speakers, f"no speaker is enrolled in {models.folder}; add one")
-        require_room(self.scorer, system.name, self.ubm, len(self.speakers))
+    def __init__(
+        self,
+        models: Models,
+        system: FullSystem,
+        engine: Engine,
+        answers: int = 1,
+        groups: Sequence[int] | None = None,
+        tables: Tables | None = None,
+    ) -> None:
+        """`answers` is how many speakers must be ranked. `groups`, in rising order, opens only a part of the index."""
+        require(len(models.index), f"no speaker is enrolled in {models.folder}; add one")
+        self.models = models
+        self.system = system
+        self.ubm = models.ubm
+        self.scorer = create_scorer(system.scorer).answering(answers)
+        self._engine = engine
+        self._opened_with = answers, groups
+        self._tables = tables or Tables(models.folder)
+        self._basis = models.background.ubm, _code()  # What every table depends on.
 
-        tables, scorer_id = Tables(models.folder / CONVERTED, store), identity(self.scorer, tables_only=True)
-        shared = tables.get("shared", (models.manifest["ubm"], scorer_id), lambda: [self.scorer.shared(self.ubm)])
-        key, convert = (
-            (system.name, (models.revision("speakers"), scorer_id)),
-            partial(_convert_speakers, self.scorer, models),
-        )
-        self.arrays: Arrays = {
-            **shared,
-            **converted(tables, engine, key, self.speakers, convert, lambda: self.speakers),
-        }
-        self._bank = Bank(self.scorer, self.arrays, models.owners)
-        self._selector = self.scorer.selector(self.arrays, self.ubm) or self._users_selector(tables, store)
+        groups = groups or range(len(models.manifest.groups))
+        members = [speaker for number in groups for speaker in models.index.group(number)]
+        self.speakers = [speaker.name for speaker in members]
+        self.owners = [speaker.person for speaker in members]
+        require_room(self.scorer, system.name, self.ubm, len(members))
+
+        key = self._basis, identity(self.scorer, tables_only=True)
+        parts = [Part(number, models.manifest.groups[number], "speakers") for number in groups]
+        shared = self._tables.shared("shared", key, partial(self.scorer.shared, self.ubm))
+        self.table = self._tables.get(system.name, key, parts, self._convert)
+        self.size = shared.nbytes + self.table.nbytes
+        self.arrays = shared.arrays | self.table.arrays
+        self._bank = Bank(self.scorer, self.arrays, self.owners)
+        self._selector = self.scorer.selector(self.arrays, self.ubm) or self._users_selector()
+
         self._normaliser = None
         if system.norm != "none":
-            final_shared = self.scorer.final(shared)[1]
-            self._normaliser = Normaliser(models, system, self._bank.final(), final_shared, self._batch, tables, engine)
-
-    @staticmethod
-    def open(folder: Path, system: System, engine: Engine, answers: int = 1, store: bool = False) -> "Gallery":
-        """Uses stored tables where valid ones are there. The others are converted, and with `store` stored."""
-        with (holding if store else reading)(folder) as models:
-            return Gallery(models, system, engine, answers, store)
+            cohort = Cohort(models, system, self._basis, self._batch, self._tables, engine)
+            self._normaliser = Normaliser(cohort, self._bank.final(), parts, self.scorer.final(shared.arrays)[1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A remote worker maps the stored tables itself."""
-        return _reopen, (self.models.folder, _revision(self.models), json.dumps(asdict(self.system)), self._answers)
+        return Gallery, (self.models, self.system, Engine(1), *self._opened_with)
 
     @property
     def batch_utterances(self) -> int:
         return max(1, min(BATCH_UTTERANCES, _BATCH_SCORES // len(self.speakers)))
 
-    @property
-    def size(self) -> int:
-        return sum(array.nbytes for array in self.arrays.values())
+    def _convert(self, parts: Sequence[Part]) -> Iterator[Arrays]:
+        return self._engine.map(partial(_convert_group, self.scorer, self.models), parts, "converting")
 
-    def _users_selector(self, tables: Tables, store: bool) -> Selector:
-        if self.system.selector == "sq" or store:  # They are small, so one conversion serves both selectors.
-            shortlisting = tables.get("sq", self.models.manifest["ubm"], lambda: [sq_tables(self.ubm)])
+    def _users_selector(self) -> Selector:
+        if self.system.selector == "sq" or self._tables.store:  # They are small, so one conversion serves both.
+            shortlisting = self._tables.shared("sq", self._basis, partial(sq_tables, self.ubm))
             if self.system.selector == "sq":
-                return partial(select_sq, self.ubm, shortlisting)
+                return partial(select_sq, self.ubm, dict(shortlisting.arrays))
         return partial(select_exact, self.ubm)
 
     def _batch(self, frames: Frames) -> Batch:
-        """An utterance that comes alone is a user's one file, or a very long one, so it gets every core."""
-        return Batch(
-            frames, self.ubm, self.system.top_c, self._selector, self._threads if len(frames.starts) == 2 else 1
-        )
+        """An utterance that comes alone is a user's one file, or a very long one, so it gets every thread."""
+        is_alone = len(frames.starts) == 2
+        threads = min(self._engine.threads, available_cores()) if is_alone else 1
+        return Batch(frames, self.ubm, self.system.top_c, self._selector, threads)
 
-    def score(self, frames: Frames, wanted: np.ndarray | None = None) -> np.ndarray:
-        """(utterances, speakers). What is not wanted, is pruned or has no frames gets REJECTED."""
+    def score(self, frames: Frames, pairs: Pairs | None = None) -> np.ndarray:
+        """Of these pairs, or else of all as (utterances, speakers). What is pruned or has no frames gets REJECTED."""
         spoken = np.diff(frames.starts) > 0
         if not spoken.all():
-            scores = np.full((len(spoken), len(self.speakers)), REJECTED)
-            if spoken.any():
-                scores[spoken] = self.score(
-                    Frames(frames.values, np.unique(frames.starts)), None if wanted is None else wanted[spoken]
-                )
-            return scores
+            return self._score_spoken(frames, spoken, pairs)
         batch = self._batch(frames)
-        scores = self._bank.score(batch, wanted)
+        scores = self._bank.score(batch, pairs)
         if self._normaliser is None:
             return scores
-        return np.where(scores > REJECTED, np.maximum(self._normaliser(scores, batch), REJECTED), REJECTED)
+        normalised = np.maximum(self._normaliser(scores, batch, pairs), REJECTED)
+        return np.where(scores > REJECTED, normalised, REJECTED)
 
-
-def _revision(models: Models) -> str:
-    return models.revision("speakers") + models.revision("cohort")
-
-
-@lru_cache(maxsize=2)
-def _reopen(folder: Path, revision: str, system: str, answers: int) -> Gallery:
-    """Takes no lock, since its holder may be waiting for this very worker."""
-    models = Models(folder)
-    require(_revision(models) == revision, f"{folder} changed during scoring; run the step again")
-    return Gallery(models, System(**json.loads(system)), Engine(1), answers)
+    def _score_spoken(self, frames: Frames, spoken: np.ndarray, pairs: Pairs | None) -> np.ndarray:
+        """Scorers never see an utterance without frames."""
+        scores: np.ndarray
+        if pairs is None:
+            kept = spoken
+            scores = np.full((len(spoken), len(self.speakers)), REJECTED)
+        else:
+            rows, columns = pairs
+            kept = spoken[rows]
+            scores = np.full(len(rows), REJECTED)
+            pairs = np.cumsum(spoken)[rows[kept]] - 1, columns[kept]
+        if kept.any():
+            scores[kept] = self.score(Frames(frames.values, np.unique(frames.starts)), pairs)
+        return scores

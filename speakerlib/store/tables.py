@@ -1,97 +1,255 @@
-"""Arrays derived from a model directory: loaded if they are stored, and computed otherwise."""
+"""Converted tables: a cache of arrays that derive from a model directory, in one shard for each group of speakers.
+
+A shard that is absent, out of date or damaged is computed again, so no score depends on the state of the cache.
+"""
 
 import logging
+import os
 import re
 import shutil
+import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from speakerlib.errors import InputError, require
+from speakerlib.errors import require
 from speakerlib.gmm.selection import Arrays
 from speakerlib.kaldi.lists import write_table
-from speakerlib.kaldi.mapped import append_array, map_array, row_ranges
-from speakerlib.kernels.buffers import aligned
-from speakerlib.runtime.files import fingerprint, read_json, write_json
+from speakerlib.runtime.files import atomic_file, checksum, fingerprint, sync
+from speakerlib.scorers.base import ModelArrays
+from speakerlib.store import shards
+from speakerlib.store.records import CONVERTED, GROUP_SIZE, sealed, unsealed
 
 log = logging.getLogger(__name__)
 
-_LAYOUT_VERSION = 1  # Raise it when the maths or the kernels change what tables hold.
+COHORT_PREFIX = "cohort_"  # Starts the label of every table that derives from the cohort.
+_SYSTEMS = "systems.json"
 _WORTH_STORING_SECONDS = 10
-_INDEX = "arrays.json"
+
+
+class Part(NamedTuple):
+    """What one shard is for."""
+
+    number: int
+    source: str = ""  # A digest of what it derives from, beside the table's key.
+    kind: str = "shared"  # "speakers" for a group of the gallery, whose shards an edit drops.
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}-{self.number}"
+
+
+Compute = Callable[[Sequence[Part]], Iterable[Arrays]]  # Gives the arrays of these parts, in order.
+
+
+class Table:
+    """The shards of some parts, joined along the first axis. Stored rows are checked when they are first used."""
+
+    def __init__(self, folder: Path, parts: Sequence[Part], compute: Compute, store: bool) -> None:
+        self.folder = folder
+        self._parts = parts
+        self._compute = compute
+        self._store = store
+        self._lock = threading.Lock()
+        self._joined: dict[str, np.ndarray] = {}
+        self._rows: dict[str, list[slice]] = {}  # Of each part.
+        self._unchecked: dict[str, dict[int, str]] = {}  # The checksums of the parts that have not been checked.
+        self._load()
+
+    def _load(self) -> None:
+        layouts = [self._stored_layout(part) for part in self._parts]
+        missing = [part for part, layout in zip(self._parts, layouts, strict=True) if layout is None]
+        start = time.monotonic()
+        computed = self._computed(missing)
+        for part, layout in zip(self._parts, layouts, strict=True):
+            if layout is None:
+                self._append_computed(part, next(computed))
+            elif not self._append_stored(part, layout):
+                self._append_computed(part, next(self._computed([part])))
+        if missing and not self._store and (seconds := time.monotonic() - start) > _WORTH_STORING_SECONDS:
+            log.info("%s took %.0f s to make; speakerlib convert stores it", self.folder.name, seconds)
+
+    def _computed(self, parts: Sequence[Part]) -> Iterator[Arrays]:
+        for part, arrays in zip(parts, self._compute(parts), strict=True):
+            for name, array in arrays.items():
+                numeric = isinstance(array, np.ndarray) and array.ndim > 0 and array.dtype.kind in "biuf"
+                plain = re.fullmatch(r"\w[\w.]{0,99}", name)
+                require(numeric and plain, f"the scorer's {name!r} is not an array of numbers with a plain name")
+            arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+            if self._store:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                shards.write_shard(self.folder / part.name, arrays, self._source(part), part.number)
+            yield arrays
+
+    def _source(self, part: Part) -> str:
+        return f"{self.folder.name}/{part.name}/{part.source}"
+
+    def _stored_layout(self, part: Part) -> shards.Layout | None:
+        try:
+            layout = shards.read_layout(self.folder / part.name)
+        except OSError:
+            return None
+        except ValueError:
+            self._report_damage(part)
+            return None
+        return layout if layout.source == self._source(part) else None
+
+    def _report_damage(self, part: Part) -> None:
+        remedy = "" if self._store else "; speakerlib convert repairs it on disk"
+        log.warning("%s is damaged, and is converted again%s", self.folder / part.name, remedy)
+
+    def _next_rows(self, name: str, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        if name not in self._joined:  # No part is larger than the first.
+            self._joined[name] = shards.reserve((len(self._parts) * shape[0], *shape[1:]), dtype)
+            self._rows[name] = []
+            self._unchecked[name] = {}
+        start = self._rows[name][-1].stop if self._rows[name] else 0
+        self._rows[name].append(slice(start, start + shape[0]))
+        rows = self._joined[name][start : start + shape[0]]
+        require(rows.shape == shape and rows.dtype == dtype, f"the scorer's {name!r} changes its shape between calls")
+        return rows
+
+    def _append_computed(self, part: Part, arrays: Arrays) -> None:
+        # Mapping what has just been stored keeps a whole gallery out of memory.
+        if self._store and (layout := self._stored_layout(part)) and self._append_stored(part, layout):
+            return
+        for name, array in arrays.items():
+            self._next_rows(name, array.shape, array.dtype.name)[...] = array
+
+    def _append_stored(self, part: Part, layout: shards.Layout) -> bool:
+        try:
+            stream = (self.folder / f"{part.name}.ark").open("rb")
+        except OSError:
+            return False  # An edit has just dropped it.
+        with stream:
+            if self._stored_layout(part) != layout:
+                return False  # An edit has just replaced it.
+            if os.fstat(stream.fileno()).st_size != layout.size:
+                self._report_damage(part)
+                return False
+            for name, entry in layout.arrays.items():
+                shards.load_entry(stream, entry, self._next_rows(name, entry.shape, entry.dtype))
+                self._unchecked[name][len(self._rows[name]) - 1] = entry.checksum
+        return True
+
+    def _check(self, name: str, wanted: np.ndarray | None) -> None:
+        unchecked = self._unchecked[name]
+        if wanted is None or self._parts[0].kind == "shared":
+            positions = list(unchecked)
+        else:
+            positions = np.unique(np.flatnonzero(wanted.any(axis=0)) // GROUP_SIZE).tolist()
+        for position in positions:
+            with self._lock:
+                if position in unchecked:
+                    rows = self._joined[name][self._rows[name][position]]
+                    if checksum(rows) != unchecked[position]:
+                        self._report_damage(self._parts[position])
+                        rows[...] = next(self._computed([self._parts[position]]))[name]
+                    del unchecked[position]
+
+    def _take(self, name: str, wanted: np.ndarray | None) -> np.ndarray:
+        if self._unchecked[name]:
+            self._check(name, wanted)
+        array = self._joined[name][: self._rows[name][-1].stop]
+        array.flags.writeable = False
+        return array
+
+    @property
+    def arrays(self) -> ModelArrays:
+        return ModelArrays({name: partial(self._take, name) for name in self._joined})
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array[: self._rows[name][-1].stop].nbytes for name, array in self._joined.items())
+
+    def check(self) -> None:
+        for name in self._joined:
+            self._check(name, None)
+
+    def write_scripts(self, speakers: Sequence[str]) -> None:
+        """An scp for each stored array that holds one matrix for each of the speakers."""
+        for name, array in self._joined.items():
+            if array.ndim == 3 and self._rows[name][-1].stop == len(speakers):
+                paths = [self.folder / part.name for part in self._parts]
+                places = [
+                    row for path in paths for row in shards.row_ranges(path, shards.read_layout(path).arrays[name])
+                ]
+                write_table(self.folder / f"{name}.scp", zip(speakers, places, strict=True))
+
+
+class StoredSystem(Struct):
+    """A system whose tables edits keep up to date."""
+
+    system: dict[str, Any]
+    folders: list[str]
 
 
 class Tables:
-    def __init__(self, folder: Path, store: bool) -> None:
-        """With `store`, whatever has to be computed is stored too."""
-        self._folder, self._store = folder, store
+    """The tables of one revision. With `store`, which only the directory's writer may ask, they are written too."""
 
-    def get(
-        self,
-        label: str,
-        depends_on: Any,
-        compute: Callable[[], Iterable[Arrays]],
-        parts: int = 1,
-        owners: Sequence[str] = (),
-    ) -> Arrays:
-        """`compute` yields `parts` sets of arrays, to be joined. `owners` names the rows, for scp files."""
-        folder = self._folder / f"{label}-{fingerprint(_LAYOUT_VERSION, depends_on)}"
-        if (folder / _INDEX).exists():
-            try:
-                return _load(folder)
-            except (InputError, OSError, LookupError, TypeError, AttributeError):
-                log.warning("%s is damaged; converting again", folder)
-        if not self._store:
-            start, arrays = time.monotonic(), _join(compute(), parts)
-            if (seconds := time.monotonic() - start) > _WORTH_STORING_SECONDS:
-                log.info("the %s tables took %.0f s to make; speakerlib convert stores them", label, seconds)
-            return arrays
-        try:
-            _save(folder, compute(), owners)
-        except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
-        return _load(folder)
+    def __init__(self, folder: Path, store: bool = False) -> None:
+        self.store = store
+        self._root = folder / CONVERTED
+        self._opened: dict[tuple[Any, ...], Table] = {}
 
+    def get(self, label: str, key: Any, parts: Sequence[Part], compute: Compute) -> Table:
+        """`key` is all that the table depends on, beside each part's own source."""
+        folder = self._root / f"{label}-{fingerprint(key)}"
+        name = folder.name, *parts
+        if name not in self._opened:
+            self._opened[name] = Table(folder, parts, compute, self.store)
+            if self.store:
+                self._opened[name].check()
+        return self._opened[name]
 
-def _checked(arrays: Arrays) -> Iterable[tuple[str, np.ndarray]]:
-    for name, array in arrays.items():
-        usable = re.fullmatch(r"\w[\w.]{0,99}", name) and isinstance(array, np.ndarray) and array.ndim > 0
-        require(
-            usable and array.dtype.kind in "biuf", f"the scorer's {name!r} is not an array of numbers with a plain name"
-        )
-        yield name, array
+    def shared(self, label: str, key: Any, compute: Callable[[], Arrays]) -> Table:
+        """A table of one shard, which no enrolled speaker affects."""
+        return self.get(label, key, [Part(0)], lambda parts: [compute()])
+
+    def systems(self) -> list[StoredSystem]:
+        with suppress(OSError, ValueError):
+            return unsealed((self._root / _SYSTEMS).read_bytes(), list[StoredSystem])
+        return []
+
+    def keep(self, system: dict[str, Any]) -> None:
+        """Notes that this system uses the tables opened so far, and deletes those that no system uses."""
+        others = [stored for stored in self.systems() if fingerprint(stored.system) != fingerprint(system)]
+        systems = [*others, StoredSystem(system, sorted({table.folder.name for table in self._opened.values()}))]
+        with atomic_file(self._root / _SYSTEMS) as stream:
+            stream.write(sealed(systems))
+        used = {name for stored in systems for name in stored.folders}
+        for folder in _table_folders(self._root.parent):
+            if folder.name not in used:
+                shutil.rmtree(folder)
 
 
-def _join(parts: Iterable[Arrays], count: int) -> Arrays:
-    joined: dict[str, np.ndarray] = {}
-    filled: dict[str, int] = {}
-    for part in parts:
-        for name, array in _checked(part):
-            if name not in joined:
-                # The first part is a full one, and pages that stay untouched cost nothing.
-                joined[name], filled[name] = aligned((count * len(array), *array.shape[1:]), array.dtype), 0
-            joined[name][filled[name] : filled[name] + len(array)] = array
-            filled[name] += len(array)
-    return {name: array[: filled[name]] for name, array in joined.items()}
+def _table_folders(folder: Path, prefix: str = "") -> list[Path]:
+    return [path for path in (folder / CONVERTED).glob(f"{prefix}*") if path.is_dir()]
 
 
-def _save(folder: Path, parts: Iterable[Arrays], owners: Sequence[str]) -> None:
-    """The index comes last; without it, the folder counts as absent."""
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
-    layouts: dict[str, Any] = {}
-    for part in parts:
-        for name, array in _checked(part):
-            layouts[name] = append_array(folder / f"{name}.ark", array, layouts.get(name))
-    for name, layout in layouts.items():
-        if len(layout["shape"]) == 3 and layout["shape"][0] == len(owners):
-            write_table(folder / f"{name}.scp", zip(owners, row_ranges(folder / f"{name}.ark", layout), strict=True))
-    write_json(folder / _INDEX, layouts)
+def drop_groups(folder: Path, numbers: Sequence[int]) -> None:
+    """Erases these groups of speakers from every table, and the scp files, which list everyone."""
+    for table in _table_folders(folder) if numbers else ():
+        for number in numbers:
+            shards.delete_shard(table / Part(number, kind="speakers").name)
+        for script in table.glob("*.scp"):
+            script.unlink()
+        sync(table)
 
 
-def _load(folder: Path) -> Arrays:
-    return {name: map_array(folder / f"{name}.ark", layout) for name, layout in read_json(folder / _INDEX).items()}
+def drop_cohort_tables(folder: Path) -> None:
+    for table in _table_folders(folder, COHORT_PREFIX):
+        shutil.rmtree(table)
+        sync(table.parent)
+
+
+def drop_all(folder: Path) -> None:
+    if (folder / CONVERTED).exists():
+        shutil.rmtree(folder / CONVERTED)
+        sync(folder)

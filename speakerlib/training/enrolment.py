@@ -1,25 +1,27 @@
-"""Makes model directories, and adds speakers to them or removes them."""
+"""Turns speech into speakers' statistics, and puts them in a model directory."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, zip_longest
+from itertools import chain, groupby, zip_longest
 from pathlib import Path
 
 import numpy as np
 
-from speakerlib.data.dataset import Dataset, load
+from speakerlib.data.dataset import Dataset, StoredBatch
 from speakerlib.data.frames import join
 from speakerlib.errors import first_few, require
-from speakerlib.frontend.settings import require_same_front_end
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.statistics import packed_statistics
 from speakerlib.kaldi.data_dir import by_speaker
-from speakerlib.kaldi.script import Extent
 from speakerlib.kaldi.trials import Trials
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import digest, fingerprint
-from speakerlib.store import models
+from speakerlib.store.editing import Edit, writing
+from speakerlib.store.models import Models, front_end_of_ubm
+from speakerlib.store.records import CLEAN
+from speakerlib.training.mismatch import require_fit
 
 log = logging.getLogger(__name__)
 
@@ -39,30 +41,6 @@ def model_utterances(speakers: Mapping[str, str], trials: Trials | None = None) 
     return singles if len(singles) == len(trials.models) else groups | singles
 
 
-def _gather(ubm: DiagGmm, ubm_name: str, batch: list[Extent]) -> list[tuple[np.ndarray, str]]:
-    return [
-        (packed_statistics(ubm, frames), digest(frames.tobytes())) for frames in load(batch, ubm.dim, ubm_name).split()
-    ]
-
-
-def _model_statistics(
-    ubm: DiagGmm, ubm_name: str, data: Dataset, groups: Mapping[str, list[str]], engine: Engine
-) -> Iterator[tuple[str, np.ndarray, list[str]]]:
-    """The statistics and recording digests of each model that has speech."""
-    pairs = [(model, key) for model, keys in groups.items() for key in keys if key not in data.silent]
-    batches = data.batches((key for _, key in pairs), _TASK_UTTERANCES)
-    results = (
-        result for batch in engine.map(partial(_gather, ubm, ubm_name), batches, "enrolling") for result in batch
-    )
-    for model, own in groupby(zip(pairs, results, strict=True), lambda item: item[0][0]):
-        total, recordings = np.zeros((ubm.size, ubm.dim + 1)), []
-        for _, (packed, recording) in own:
-            total += packed
-            recordings.append(recording)
-        if total[:, -1].any():
-            yield model, total, recordings
-
-
 def choose_cohort(data: Dataset, size: int) -> dict[str, list[str]]:
     """Up to `size` utterances, spread evenly over the speakers."""
     groups = by_speaker({key: data.speakers[key] for key in data.entries})
@@ -71,67 +49,87 @@ def choose_cohort(data: Dataset, size: int) -> dict[str, list[str]]:
     return by_speaker({key: data.speakers[key] for key in keys})
 
 
-def enroll(
-    data: Dataset,
-    ubm_path: Path,
-    out: Path,
-    engine: Engine,
-    groups: Mapping[str, list[str]] | None = None,
-    cohort: Dataset | None = None,
-    cohort_size: int = 0,
-) -> None:
-    """`groups` gives each model's utterances; by default they are the speakers'."""
-    require(cohort is None or cohort_size >= 2, f"cohort_size={cohort_size} must be at least 2")
-    ubm, name, groups = DiagGmm.read(ubm_path), f"the UBM {ubm_path}", groups or model_utterances(data.speakers)
-    trained_on = models.front_end_of_ubm(ubm_path)
-    require(
-        data.dim == ubm.dim,
-        f"{data.folder} has {data.dim} dimensions, but {name} has {ubm.dim}; use the same front end",
-    )
-    for features in filter(None, (data, cohort)):
-        require_same_front_end(features.front_end, features.folder, trained_on, name)
-    with models.creating(out, ubm, (trained_on or {}) | (data.front_end or {}) or None) as change:
-        for model, packed, recordings in _model_statistics(ubm, name, data, groups, engine):
-            change.set_speaker(model, packed, recordings, data.speakers[groups[model][0]])
-        silent = change.manifest["no_speech"] = sorted(groups.keys() - change.manifest["speakers"].keys())
+def _gather(ubm: DiagGmm, ubm_name: str, batch: StoredBatch) -> list[tuple[np.ndarray, str]]:
+    """Each utterance's statistics and digest."""
+    utterances = batch.load(ubm.dim, ubm_name).split()
+    return [(packed_statistics(ubm, frames), digest(frames.tobytes())) for frames in utterances]
+
+
+@dataclass
+class Enrolment:
+    """What a new model directory is made of."""
+
+    data: Dataset
+    ubm_path: Path
+    utterances: Mapping[str, list[str]] | None = None  # Of each model; by default, of each speaker.
+    cohort: Dataset | None = None
+    cohort_size: int = 0
+
+    def __post_init__(self) -> None:
+        require(self.cohort is None or self.cohort_size >= 2, f"cohort_size={self.cohort_size} must be at least 2")
+        self.ubm = DiagGmm.read(self.ubm_path)
+        self._ubm_name = f"the UBM {self.ubm_path}"
+        trained_on = front_end_of_ubm(self.ubm_path)
+        for features in filter(None, (self.data, self.cohort)):
+            require_fit(features, self.ubm, trained_on, self._ubm_name)
+        self.front_end = (trained_on or {}) | (self.data.front_end or {}) or None
+
+    def write(self, out: Path, engine: Engine) -> None:
+        with writing(out, self.ubm) as writer, writer.creating(self.ubm, self.front_end) as edit:
+            self.fill(edit, engine)
+        log.info("%s: %d models", out, len(edit.index))
+
+    def fill(self, edit: Edit, engine: Engine) -> None:
+        utterances = self.utterances or model_utterances(self.data.speakers)
+        for model, packed, recordings in self._statistics(utterances, engine):
+            edit.set_speaker(model, {CLEAN: packed}, recordings, owner=self.data.speakers[utterances[model][0]])
+        silent = edit.manifest.no_speech = sorted(utterances.keys() - {speaker.name for speaker in edit.index})
         if silent:
             log.warning(
                 "%d models have no speech, and their trials will be rejections: %s", len(silent), first_few(silent)
             )
-        for speaker, keys in choose_cohort(cohort, cohort_size).items() if cohort else ():
-            assert cohort
+        if self.cohort:
+            self._fill_cohort(edit, self.cohort)
+
+    def _statistics(
+        self, utterances: Mapping[str, list[str]], engine: Engine
+    ) -> Iterator[tuple[str, np.ndarray, list[str]]]:
+        """The summed statistics and the recordings' digests of each model that has speech."""
+        pairs = [(model, key) for model, keys in utterances.items() for key in keys if key not in self.data.silent]
+        batches = self.data.batches((key for _, key in pairs), _TASK_UTTERANCES)
+        results = chain.from_iterable(engine.map(partial(_gather, self.ubm, self._ubm_name), batches, "enrolling"))
+        models = (model for model, _ in pairs)
+        for model, own in groupby(zip(models, results, strict=True), lambda pair: pair[0]):
+            total = np.zeros((self.ubm.size, self.ubm.dim + 1))
+            recordings = []
+            for _, (packed, recording) in own:
+                total += packed
+                recordings.append(recording)
+            if total[:, -1].any():
+                yield model, total, recordings
+
+    def _fill_cohort(self, edit: Edit, cohort: Dataset) -> None:
+        for speaker, keys in choose_cohort(cohort, self.cohort_size).items():
             entries = [cohort.entries[key] for key in keys]
-            frames = join(
-                [entry.read()[:_COHORT_FRAMES] for entry in entries], [entry.where for entry in entries], ubm.dim, name
-            )
-            change.set_cohort_speaker(
-                speaker, {key: part for key, part in zip(keys, frames.split(), strict=True) if len(part)}
-            )
-    log.info("%s: %d models", out, len(groups) - len(silent))
+            matrices = [entry.read()[:_COHORT_FRAMES] for entry in entries]
+            checked = join(matrices, [entry.where for entry in entries], self.ubm.dim, self._ubm_name).split()
+            edit.set_cohort_speaker(speaker, {key: part for key, part in zip(keys, checked, strict=True) if len(part)})
 
 
-def add_recordings(folder: Path, speaker: str, matrices: Sequence[np.ndarray]) -> int:
-    """Adds features to a new or enrolled speaker. Returns how many recordings were not already theirs."""
-    with models.changing(folder) as (before, change):
-        record = before.manifest["speakers"].get(speaker, {})
-        known = record.get("recordings", [])
-        frames = join(matrices, [f"a recording of {speaker}"] * len(matrices), before.ubm.dim, f"the UBM in {folder}")
-        new = {name: part for part in frames.split() if len(part) and (name := digest(part.tobytes())) not in known}
-        if new:
-            earlier = before.matrices("speakers", speaker) if record else []
-            total = np.sum([*earlier, *(packed_statistics(before.ubm, part) for part in new.values())], axis=0)
-            change.set_speaker(speaker, total, [*known, *new], record.get("owner"))
-            change.manifest["speakers"][speaker]["added"] = True
-    return len(new)
+def new_recordings(models: Models, name: str, matrices: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """By their digests, the features that this speaker does not have yet."""
+    speaker = models.index.get(name)
+    known = speaker.recordings if speaker else []
+    frames = join(matrices, [f"a recording of {name}"] * len(matrices), models.ubm.dim, f"the UBM in {models.folder}")
+    by_digest = {digest(part.tobytes()): part for part in frames.split()}
+    return {key: part for key, part in by_digest.items() if key not in known}
 
 
-def remove_speakers(folder: Path, speakers: Sequence[str]) -> None:
-    """Deletes their models, those of their single utterances, their cohort features and all converted tables."""
-    with models.changing(folder) as (before, change):
-        unknown = [name for name in speakers if name not in before.removable]
-        require(not unknown, f"{first_few(unknown)}: not enrolled in {folder}; speakerlib speakers lists who is")
-        for name in [
-            *speakers,
-            *(model for model, owner in zip(before.speakers, before.owners, strict=True) if owner in speakers),
-        ]:
-            change.remove(name)
+def add_recordings(models: Models, edit: Edit, name: str, recordings: Mapping[str, np.ndarray]) -> None:
+    """Adds `new_recordings` to a new or enrolled speaker."""
+    total = np.sum([packed_statistics(models.ubm, frames) for frames in recordings.values()], axis=0)
+    if speaker := models.index.get(name):
+        total += models.enrolment(speaker)[CLEAN]
+        edit.set_speaker(name, {CLEAN: total}, [*speaker.recordings, *recordings], speaker.owner, added=True)
+    else:
+        edit.set_speaker(name, {CLEAN: total}, list(recordings), added=True)

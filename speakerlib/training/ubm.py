@@ -6,17 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from speakerlib.data.dataset import Dataset, load
+from speakerlib.data.dataset import Dataset, StoredBatch
 from speakerlib.errors import require
 from speakerlib.frontend.settings import RECORD
 from speakerlib.gmm.em import Em, fit
 from speakerlib.gmm.model import MAX_DIM, DiagGmm
 from speakerlib.gmm.statistics import whitened_moments
-from speakerlib.kaldi.script import Extent
 from speakerlib.kernels.buffers import aligned_copy
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import output_folder, write_json
-from speakerlib.store.models import MANIFEST, UBM_FILE
+from speakerlib.store.records import MANIFEST, UBM_FILE
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +24,9 @@ _BEAM = 9.0  # Posteriors below 1e-4 of a frame's best change nothing that matte
 _FIRST = "the first utterance"
 
 
-def _count_frames(dim: int, batch: list[Extent]) -> int:
-    known = all(extent.rows for extent in batch)
-    return sum(extent.rows or 0 for extent in batch) if known else len(load(batch, dim, _FIRST).values)
+def _count_frames(dim: int, batch: StoredBatch) -> int:
+    rows = [extent.rows or 0 for extent in batch.extents]
+    return sum(rows) if all(rows) else len(batch.load(dim, _FIRST).values)
 
 
 def count_frames(data: Dataset, keys: list[str], engine: Engine) -> int:
@@ -35,10 +34,12 @@ def count_frames(data: Dataset, keys: list[str], engine: Engine) -> int:
     return sum(engine.map(partial(_count_frames, data.dim), data.batches(keys)))
 
 
-def _draw(dim: int, share: float, seed: int, task: tuple[int, list[Extent]]) -> np.ndarray:
+def _draw(dim: int, share: float, seed: int, task: tuple[int, StoredBatch]) -> np.ndarray:
     """A shuffled share of a batch's frames, so that every nth of them is a fair sample too."""
-    frames = load(task[1], dim, _FIRST).values
-    return frames[np.random.default_rng([seed, task[0]]).permutation(len(frames))[: int(np.ceil(share * len(frames)))]]
+    number, batch = task
+    frames = batch.load(dim, _FIRST).values
+    order = np.random.default_rng([seed, number]).permutation(len(frames))
+    return frames[order[: int(np.ceil(share * len(frames)))]]
 
 
 def _expect(sample: Path, gmm: DiagGmm, stride: int, span: range) -> np.ndarray:
@@ -48,20 +49,21 @@ def _expect(sample: Path, gmm: DiagGmm, stride: int, span: range) -> np.ndarray:
 
 def fit_ubm(data: Dataset, keys: list[str], options: Em, engine: Engine, workspace: Path) -> DiagGmm:
     """The frames to train on wait in a file in `workspace`, where every worker can read them."""
-    dim, sample = data.dim, workspace.resolve() / "sample"
+    dim = data.dim
+    sample = workspace.resolve() / "sample"
     require(dim <= MAX_DIM, f"{data.folder} has {dim} dimensions; the limit is {MAX_DIM}")
     total = count_frames(data, keys, engine)
     draw = partial(_draw, dim, min(1.0, options.num_frames / total), options.seed)
-    count, sums, squares = 0, np.zeros(dim), np.zeros(dim)
+    count = 0
+    sums = np.zeros(dim)
+    squares = np.zeros(dim)
     with sample.open("wb") as stream:
         for frames in engine.map(draw, enumerate(data.batches(keys)), "sampling"):
             stream.write(frames.data)
             wide = frames.astype(np.float64)
-            count, sums, squares = (
-                count + len(frames),
-                sums + wide.sum(axis=0),
-                squares + np.einsum("td,td->d", wide, wide),
-            )
+            count += len(frames)
+            sums += wide.sum(axis=0)
+            squares += np.einsum("td,td->d", wide, wide)
 
     def expect(gmm: DiagGmm, stride: int) -> np.ndarray:
         spans = [range(start, min(count, start + _TASK_FRAMES)) for start in range(0, count, _TASK_FRAMES)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from media import RATE, encoded, likeness, samples_of, voice, voices_in, wav
 
-from speakerlib.data.recordings import features_of_audio, hear
+from speakerlib.data.recordings import hear, hear_voice
 from speakerlib.errors import AudioError
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.kaldi.data_dir import Clip
@@ -87,9 +87,9 @@ def test_each_gives_a_result_for_each_side_in_use():
     sides = np.column_stack([hiss(-74), ANA, BO, delayed(BO, 0.001)])
     heard = hear(sides, RATE, FrontEnd(), "each")
     assert [(side.channel, side.seconds) for side in heard] == [(1, 6), (2, 6)]
-    np.testing.assert_array_equal(heard[1].frames, features_of_audio(BO, RATE, FrontEnd(), None))
+    np.testing.assert_array_equal(heard[1].frames, hear_voice(BO, RATE, FrontEnd(), None).frames)
     with pytest.raises(AudioError, match="channel=1 or 2"):
-        features_of_audio(sides, RATE, FrontEnd(), "each")
+        hear_voice(sides, RATE, FrontEnd(), "each")
     with pytest.raises(AudioError, match="no channel 4"):
         hear(sides, RATE, FrontEnd(), 4)
 
@@ -114,4 +114,4 @@ def test_faint_stereo_noise_is_no_call():
 
 def test_kaldis_front_end_takes_the_first_channel():
     (heard,) = hear(call(), RATE, replace(FrontEnd(), first_channel=True), None)
-    np.testing.assert_array_equal(heard.frames, features_of_audio(call(), RATE, FrontEnd(), 0))
+    np.testing.assert_array_equal(heard.frames, hear_voice(call(), RATE, FrontEnd(), 0).frames)

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import random_gmm, read_features, write, write_features
-from speakerlib.data.dataset import Dataset, load
+from speakerlib.data.dataset import Dataset
 from speakerlib.data.names import display_name, speaker_id
 from speakerlib.errors import InputError
 from speakerlib.frontend.kaldi_conf import read_conf
@@ -82,7 +82,7 @@ def test_batches_mix_archives_orders_and_kinds():
     for listed in ([lines[n] for n in (3, 4, 0, 2, 5)], [lines[1], doubles]):
         data = Dataset(write("mixed/feats.scp", "\n".join(listed)).parent)
         (batch,) = data.batches(data.entries)
-        for key, frames in zip(data.entries, load(batch, 20, "").split(), strict=True):
+        for key, frames in zip(data.entries, batch.load(20, "").split(), strict=True):
             np.testing.assert_array_equal(frames, matrices.get(key, MATRIX))
 
 
@@ -139,7 +139,7 @@ def test_a_damaged_object_is_finite_data_or_an_error(objects):
         write("data/x", data)
         dataset = Dataset(write("data/feats.scp", "u data/x\n").parent)
         with suppress(InputError):
-            values = load(next(dataset.batches(["u"])), dataset.dim, "").values
+            values = next(dataset.batches(["u"])).load(dataset.dim, "").values
             assert np.isfinite(values).all()
             assert values.size <= len(data)
 

@@ -104,3 +104,56 @@ def test_scores_that_point_the_wrong_way_give_no_decisions(egs, cli):
     write("data/trials", swapped)
     assert "no decisions" in cli("run exp=exp train_data=data/train em.num_gauss=8", *egs).err
     assert not Recognizer("exp/models").is_calibrated
+
+
+def test_run_sh_sources_the_egs_folders_path_sh(egs):
+    write("tools/sph2pipe", '#!/bin/bash\ncat "${@: -1}"\n').chmod(0o755)
+    write("path.sh", "export PATH=$PWD/tools:$PATH:$NEVER_SET\n[ -f nowhere ] && . nowhere\nstage=9\nexport LC_ALL=C\n")
+    write(
+        "data/test/wav.scp",
+        re.sub(r"(?m) (.*)$", r" sph2pipe -f wav \1 |", Path("data/test/wav.scp").read_text(), count=2),
+    )
+    run_sh(*egs, "train_data=data/train", "--exp", "exp", "--stop-stage", "1")
+    assert "voice0000-test00" in Path("exp/features/test/feats.scp").read_text()
+
+
+def test_the_conf_beside_the_features_wins(egs, cli):
+    write("conf/mfcc.conf", "--num-ceps=9\n")
+    write("data/enroll/conf/mfcc.conf", "--num-ceps=11\n")
+    command = ["run features=kaldi_sid --cfg", *egs]
+    assert "num_ceps: 11" in cli(*command).out
+    assert "num_ceps: 11" in cli("features data=data/enroll features=kaldi_sid --cfg").out
+    assert "num_ceps: 9" in cli(*command, "mfcc_conf=conf/mfcc.conf").out
+    write("data/test/conf/mfcc.conf", "--num-ceps=12\n")
+    cli(*command, fails=["data/enroll/conf/mfcc.conf", "data/test/conf/mfcc.conf", "differ"])
+
+
+@pytest.mark.parametrize(
+    ("chain", "wrong", "right"),
+    [
+        ("cat", [], "features.norm=none"),
+        (
+            "apply-cmvn-sliding --center=true --cmn-window=300 ark:- ark:-",
+            ["features.norm=none"],
+            "features.norm=sliding",
+        ),
+        (
+            "apply-cmvn-sliding --center=true --cmn-window=300 --norm-vars=true ark:- ark:-",
+            [],
+            "features.norm_vars=true",
+        ),
+    ],
+)
+def test_a_ubm_that_does_not_fit_is_refused_with_the_setting_to_change(egs, cli, kaldi, chain, wrong, right):
+    write("conf/mfcc.conf", "--sample-frequency=8000\n")
+    kaldi(f"""for set in enroll test; do
+        compute-mfcc-feats --config=conf/mfcc.conf scp:data/$set/wav.scp ark,scp:$set.ark,data/$set/feats.scp
+        compute-vad scp:data/$set/feats.scp ark,scp:$set.vad,data/$set/vad.scp
+        rm data/$set/wav.scp
+    done
+    add-deltas --delta-window=3 scp:data/enroll/feats.scp ark:- | {chain} | select-voiced-frames ark:- scp:data/enroll/vad.scp ark:final
+    gmm-global-init-from-feats --num-gauss=16 --num-iters=4 ark:final final.dubm""")
+    command = ["run ubm=final.dubm exp=exp", *egs]
+    cli(*command, *wrong, fails=["does not fit", right])
+    cli(*command, right)
+    assert metrics("exp/results/gmm")["eer_percent"] < 40

@@ -3,20 +3,19 @@ from pathlib import Path
 
 import pytest
 
-from helpers import SMALL_DEMO, metrics, read_scores, run_sh
+from helpers import SMALL_DEMO, TINY, metrics, read_scores, run_sh
 from speakerlib import Recognizer
+from speakerlib.pipeline import results
+from speakerlib.pipeline.cache import Product
 from speakerlib.scorers.registry import create_scorer
-from speakerlib.steps.experiment import Product
-
-TINY = [*SMALL_DEMO, "prepare.speakers=4", "prepare.background_speakers=4", "scorer=gmm"]
 
 
 def test_the_demo_compares_scorers_and_says_it_is_synthetic(demo):
-    results = {path.name: metrics(path) for path in (demo / "results").iterdir()}
-    assert results.keys() == {"gmm", "linear", "mllr", "cascade", "dmm", "hddmm", "hddm"}
-    assert len({result["eer_percent"] for result in results.values()}) > 2
+    rows = {path.name: metrics(path) for path in (demo / "results").iterdir()}
+    assert rows.keys() == {"gmm", "linear", "mllr", "cascade", "dmm", "hddmm", "hddm"}
+    assert len({result["eer_percent"] for result in rows.values()}) > 2
     assert all(
-        0 < result["eer_percent"] < 35 < result["identification"]["accuracy_percent"] for result in results.values()
+        0 < result["eer_percent"] < 35 < result["identification"]["accuracy_percent"] for result in rows.values()
     )
     page = (demo / "report.html").read_text()
     assert all(title in page for title in ("synthetic", "DET curves", "N-best", "Error against time", "Scores of mllr"))
@@ -42,8 +41,10 @@ def test_run_sh_refuses_bad_options(words):
 
 def test_each_option_reruns_exactly_its_stages(cli, monkeypatch):
     made, make = [], Product.make
-    monkeypatch.setattr(Product, "make", lambda self, fill: make(self, lambda out: (made.append(self.kind), fill(out))))
-    monkeypatch.setattr("speakerlib.steps.evaluate.conclude", lambda experiment: None)
+    monkeypatch.setattr(
+        Product, "make", lambda self, fill, since: make(self, lambda out: (made.append(self.kind), fill(out)), since)
+    )
+    monkeypatch.setattr(results, "STAGES", results.STAGES[:-1])
     stages = ["data", "features", "ubm", "models", "scores"]
     front_end = (
         "delta_order=2 delta_window=3 drop_c0=false norm=sliding norm_vars=true norm_window=99 norm_before_vad=true"

@@ -133,9 +133,11 @@ def test_stored_tables_give_the_same_scores_and_open_in_kaldi(world, cli, kaldi,
     cli(SCORE, f"scorer={scorer}")
     assert read_scores() == in_memory
     arrays = open_gallery(scorer).arrays
-    for path in Path().glob(f"models/converted/{scorer}-*/*.ark"):
-        kaldi(f"copy-feats ark:{path} ark:copy.ark")
-        ((name, copy),) = read_archive(Path("copy.ark"))
+    (path,) = Path().glob(f"models/converted/{scorer}-*/*.ark")
+    kaldi(f"copy-feats ark:{path} ark:copy.ark")
+    copies = dict(read_archive(Path("copy.ark")))
+    assert copies.keys() >= {"ratios", "steps"} or copies.keys() >= {"coarse.weights", "fine.shifts"}
+    for name, copy in copies.items():
         np.testing.assert_array_equal(copy.ravel(), arrays[name].ravel())
 
 
@@ -144,7 +146,7 @@ def test_stale_or_damaged_tables_are_not_used(world, cli):
     expected = read_scores()
     cli("convert models=models scorer=dmm")
     cli("convert models=models scorer=dmm scorer.bits=2")
-    for path in Path().glob("models/converted/dmm-*/ratios.ark"):
+    for path in Path().glob("models/converted/dmm-*/speakers-0.ark"):
         path.write_bytes(path.read_bytes()[:-100])
     cli(SCORE, "scorer=dmm", "scorer.bits=2")
     assert read_scores() == expected

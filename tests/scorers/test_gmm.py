@@ -22,9 +22,6 @@ from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.gmm import selection
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.kaldi.script import read_script
-from speakerlib.runtime.engine import Engine
-from speakerlib.search.gallery import Gallery
-from speakerlib.system import System
 
 SCORERS = ["gmm", "linear", "mllr", "cascade", "dmm", "hddmm", "hddm"]
 
@@ -64,7 +61,7 @@ def test_features_far_from_zero_and_outliers_stay_exact():
 def test_worked_example():
     enrolled(DiagGmm(np.ones(1), np.zeros((1, 1)), np.ones((1, 1))), {"a-0": np.ones((16, 1), "f")})
     models = open_gallery().models
-    assert models.statistics(["a"]).map_means(models.ubm).item() == pytest.approx(0.5)
+    assert models.statistics(list(models.index)).map_means(models.ubm).item() == pytest.approx(0.5)
     assert score_matrix([np.ones((1, 1))]).item() == pytest.approx(0.375, abs=1e-6)
 
 
@@ -128,7 +125,7 @@ def test_a_score_depends_on_nothing_but_its_trial(scorer):
     _, _, tests = speakers_and_tests(random, random_gmm(random, 40, 5), 150, random.integers(1, 60, 40))
     gallery = open_gallery({"name": scorer, "bits": 2} if scorer == "hddm" else scorer)
     everything, wanted = gallery.score(frames_of(tests)), random.random((40, 150)) < 0.02
-    np.testing.assert_array_equal(gallery.score(frames_of(tests), wanted), np.where(wanted, everything, REJECTED))
+    np.testing.assert_array_equal(gallery.score(frames_of(tests), np.nonzero(wanted)), everything[wanted])
     np.testing.assert_array_equal(gallery.score(frames_of(tests[7:8])), everything[7:8])
 
 
@@ -205,7 +202,7 @@ def test_open_set_worked_example(cli):
 def test_threads_on_one_utterance_change_nothing(scorer):
     random = np.random.default_rng(4)
     _, _, tests = speakers_and_tests(random, random_gmm(random, 1024, 30), 70, (3001, 70001))
-    alone, shared = (Gallery.open(Path("models"), System(scorer), Engine(jobs)) for jobs in (1, 3))
+    alone, shared = (open_gallery(scorer, jobs) for jobs in (1, 3))
     for frames in tests:
         np.testing.assert_allclose(shared.score(frames_of([frames])), alone.score(frames_of([frames])), atol=1e-9)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -13,7 +14,8 @@ import numpy as np
 import pytest
 
 from helpers import SCORE, SPEAKERLIB, audio_dir, babble, read_scores, snapshot, write, write_features
-from speakerlib.steps.main import STEPS
+from speakerlib import local, steps
+from speakerlib.steps.cli.command import command_names
 
 
 def test_unlabelled_trials_and_utterances_as_models(world, cli):
@@ -57,7 +59,7 @@ def spoil(world, frames):
         (lambda w: spoil(w, np.full((3, 6), -1e30, "f")), ["s03-t0", "above"]),
         (lambda w: spoil(w, np.ones((3, 39), "f")), ["s03-t0 has 39 dimensions", "models has 6"]),
         (lambda w: write("models/manifest.json", "[]"), ["manifest.json is damaged"]),
-        (lambda w: write("models/manifest.json", '{"format_version": 2}'), ["format version 2", "upgrade"]),
+        (lambda w: write("models/manifest.json", '{"format_version": 3}'), ["format version 3", "upgrade"]),
         (lambda w: write(next(Path("models/stats").iterdir()), "x"), ["missing or damaged"]),
     ],
 )
@@ -80,7 +82,7 @@ def test_bad_input_is_one_clear_line_and_keeps_earlier_scores(world, cli, damage
         ("nj=0", ["nj=0"]),
         ("selector=fast", ["selector=fast", "sq"]),
         ("scorer.bits=3", ["scorer.bits"]),
-        ("features=nope", ["features/nope"]),
+        ("engine=nope", ["engine/nope"]),
         ("ubm=final.dubm", ["takes no ubm="]),
         ("out=trials", ["overwrite"]),
         ("out=test/feats.ark", ["overwrite"]),
@@ -101,7 +103,7 @@ def test_paths_stay_as_typed_and_hydra_leaves_nothing(world, cli, name):
     assert set(os.listdir()) - before == {name}
 
 
-@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("step", command_names())
 def test_help_explains_each_step(cli, step):
     text = cli(f"{step} --help").out
     assert text.startswith(f"speakerlib {step}")
@@ -110,7 +112,7 @@ def test_help_explains_each_step(cli, step):
 
 
 def test_help_loads_no_kernels():
-    code = "import sys; from speakerlib.steps.main import main; main(['score', '--help']); assert 'numba' not in sys.modules"
+    code = "import sys; from speakerlib.steps.cli.main import main; main(['score', '--help']); assert 'numba' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 
 
@@ -133,6 +135,7 @@ def test_a_full_disk_loses_nothing(world, cli, command):
     before = snapshot(".")
     done = subprocess.run([SPEAKERLIB, *command.split()], preexec_fn=fill_disk, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert re.search(r"error: .*(scores|models).*: File too large", done.stderr)
     assert snapshot(".") == before
 
 
@@ -158,3 +161,76 @@ def test_progress_shows_on_a_terminal_only(cli, monkeypatch, terminal):
     write("data/wav.scp", "a-1 sleep 0.7; cat data/a-1.wav |\n")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     assert ("features: 100%" in cli("features data=data out=out").err) == terminal
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("enroll data=enroll ubm=final.dubm out=models scorer.relevance=4", "enroll takes no scorer="),
+        ("enroll data=enroll ubm=final.dubm out=models cohort_size=9", "nothing without cohort="),
+        (f"{SCORE} em.num_gauss=4", "score takes no em="),
+        (f"{SCORE} +mine=4", "score takes no mine="),
+        (f"{SCORE} --force", "score takes no --force"),
+        (f"{SCORE} +engine.address=x", "engine=dask"),
+        ("identify models=models data=test out=x p_target=0.1", "with models= data= out= takes no p_target="),
+        ("verify models=models speaker=s00 x.wav top=2", "verify takes no top="),
+        ("calibrate scores=x trials=trials out=y norm=z", "norm="),
+        ("run hydra/launcher=joblib", "nothing without -m"),
+        ("run recipe=demo ubm=final.dubm em.num_gauss=3", "em.num_gauss= would do nothing"),
+        ("run recipe=demo corpus=.", "the demo recipe takes no corpus="),
+        ("score models=models data=test", "score needs trials= out="),
+    ],
+)
+def test_a_key_that_would_be_ignored_is_an_error(world, cli, command, words):
+    cli(command, fails=words)
+
+
+def test_commands_work_without_docstrings(world, here):
+    for words, expected in (
+        ("--help", "train_ubm"),
+        ("enroll --help", "cohort_size=256"),
+        ("speakers models=models", "s11"),
+    ):
+        done = subprocess.run([sys.executable, "-OO", SPEAKERLIB, *words.split()], capture_output=True, text=True)
+        assert expected in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("field", ["\x1b]0;title\x07\x1b[2J", "x" * 100_000, "word " * 20_000])
+def test_an_error_quotes_one_safe_line(world, cli, field):
+    write("test/feats.scp", f"s00-t0 {field}\n")
+    write("trials", "s00 s00-t0\n")
+    for command in (SCORE, "validate data=test", f"score {field}"):
+        printed = cli(command.split()[0], *command.split(" ", 4)[1:], fails=[])
+        assert all(line.isprintable() and len(line) < 1000 for line in (printed.out + printed.err).splitlines())
+
+
+def test_a_new_corpus_or_command_is_one_file(cli, monkeypatch, here):
+    write(
+        "corpora/mine.py",
+        '''"""My own corpus."""
+from speakerlib.local.corpus import INFO
+PATHS = {"tapes": "where my tapes are"}
+def inputs(request): return None
+def prepare(request, out):
+    (out / "trials").write_text(str(request.paths["tapes"]))
+    (out / INFO).write_text("{}")
+''',
+    )
+    write(
+        "commands/greet.py",
+        """from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.keys import path_key
+COMMAND = Command("say hello", "Says hello.", [Form(lambda job: print("hello", job.word("to")), [path_key("to", "NAME", "whom")])])
+""",
+    )
+    monkeypatch.setattr(local, "__path__", [*local.__path__, str(here / "corpora")])
+    monkeypatch.setattr(steps, "__path__", [*steps.__path__, str(here / "commands")])
+    local.corpora.cache_clear()
+    try:
+        assert "where my tapes are" in cli("run --help").out
+        cli("prepare recipe=mine tapes=1_2 out=out")
+    finally:
+        local.corpora.cache_clear()
+    assert Path("out/trials").read_text() == "1_2"
+    assert "say hello" in cli("--help").out
+    assert cli("greet to=1,2").out == "hello 1,2\n"

@@ -1,5 +1,0 @@
-defaults:
-  - /tuned@_global_
-  - _self_
-prepare:
-  name: kaldi

@@ -1,0 +1,157 @@
+"""The paths that join a recipe's stages.
+
+What a stage makes lies under a fingerprint of its options, inputs and code. Runs and sweep points that agree on
+those share it, and no stage can pick up an output that was made otherwise.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from functools import cache, cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from speakerlib.data import extract
+from speakerlib.data.dataset import listed_speakers
+from speakerlib.frontend.settings import FrontEnd
+from speakerlib.gmm.em import Em
+from speakerlib.kaldi.data_dir import read_optional
+from speakerlib.kaldi.lists import read_table
+from speakerlib.kaldi.script import read_script
+from speakerlib.kaldi.sources import files_behind
+from speakerlib.kaldi.spelling import EVERY_ID
+from speakerlib.kaldi.trials import Trials, read_trials
+from speakerlib.local import corpus_module
+from speakerlib.local.corpus import INFO
+from speakerlib.pipeline.cache import CACHE, SWEEP, Product, note_use
+from speakerlib.pipeline.plan import Plan, Row
+from speakerlib.runtime.code import code_digest
+from speakerlib.runtime.engine import Engine
+from speakerlib.runtime.files import checksum, file_checksum, fingerprint, read_json, stamp
+from speakerlib.scorers.registry import create_scorer, identity
+from speakerlib.search import scoring
+from speakerlib.store.records import UBM_FILE
+from speakerlib.training import enrolment, ubm
+
+SETS = ("train", "enroll", "test", "strangers", "everything")
+_SCORE_FILES = ("scores", "raw_scores", "identified", "cost.json", "metrics.json", "llr")
+_AUDIO_LIBRARIES = ("av", "soundfile", "soxr")
+_COHORT_SPEAKERS = 20
+
+
+@cache
+def _code(module: str) -> tuple[str, str]:
+    """Of the module that does a stage's work, with all that it imports, and of the lines that call it."""
+    return code_digest(module), checksum(Path(__file__).with_name("stages.py").read_bytes())
+
+
+def _contents(folder: Path) -> Any:
+    """A data directory's lists, and the state of the files that they point to."""
+    lists = {path.name: file_checksum(path) for path in folder.iterdir() if path.is_file()}
+    sources = {source for _, source in read_table(folder / "wav.scp").values()} if "wav.scp" in lists else set()
+    for name in lists.keys() & {"feats.scp", "vad.scp"}:
+        sources |= {entry.source for entry in read_script(folder / name).values()}
+    return lists, sorted((path, stamp(path)) for source in sources for path in files_behind(source))
+
+
+class Experiment:
+    def __init__(self, plan: Plan, engine: Engine, point: str | None = None) -> None:
+        """`point` names a point of a sweep, which keeps its results apart."""
+        self.plan = plan
+        self.engine = engine
+        self.is_point = point is not None
+        self.output = plan.root / SWEEP / point if point else plan.root
+        # Each product checks its files once, so it is kept.
+        self.features = cache(self._features)
+        self.ubm = cache(self._ubm)
+        self.models = cache(self._models)
+        self._scores: dict[str, Product] = {}
+
+    def _product(self, kind: str, module: str, *depends_on: Any) -> Product:
+        key = fingerprint(self.plan.root, _code(module), *depends_on)
+        return Product(kind, self.plan.root / CACHE / f"{kind}-{key}", key)
+
+    def make(self, fills: Mapping[Product, Callable[[Path], None]]) -> None:
+        """All the products of one stage, each by the function that fills its folder."""
+        note_use(self.output, list(fills))
+        for product, fill in fills.items():
+            product.make(fill, self.plan.redo_before)
+
+    def link(self, name: str, product: Product | None) -> None:
+        """A stable name for what the latest run used."""
+        path = self.output / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_symlink() and CACHE in path.readlink().parts:
+            path.unlink()
+        if product and not (path.exists() or path.is_symlink()):
+            path.symlink_to(product.folder)
+
+    @cached_property
+    def data(self) -> Product:
+        module = corpus_module(self.plan.corpus)
+        request = self.plan.request
+        settings = request.paths, request.options, request.has_ubm
+        return self._product("data", module.__name__, settings, module.inputs(request))
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        return read_json(self.data.require() / INFO)
+
+    @cached_property
+    def sets(self) -> list[str]:
+        return [name for name in SETS if (self.data.require() / name).is_dir()]
+
+    @cached_property
+    def trials(self) -> Trials:
+        return read_trials(self.data.require() / "trials", known=EVERY_ID)
+
+    @cached_property
+    def front_end(self) -> FrontEnd:
+        """The planned one, at the corpus's sample rate if that is lower and nothing fixes the rate."""
+        front_end = self.plan.front_end
+        rate = self.info.get("sample_rate")
+        if rate is None or self.plan.rate_is_fixed or rate >= front_end.mfcc.sample_frequency:
+            return front_end
+        return replace(front_end, mfcc=replace(front_end.mfcc, sample_frequency=float(rate)))
+
+    def _features(self, name: str) -> Product:
+        folder = self.data.require() / name
+        settings = asdict(self.front_end), self.plan.channel, (folder / "vad.scp").exists() and self.plan.describes_mfcc
+        libraries = [version(library) for library in _AUDIO_LIBRARIES]
+        return self._product("features", extract.__name__, settings, libraries, _contents(folder))
+
+    def _ubm(self, em: Em) -> Product:
+        return self._product("ubm", ubm.__name__, self.features("train").identity, asdict(em))
+
+    def ubm_file(self, em: Em) -> Path:
+        return self.plan.ubm or self.ubm(em).require() / UBM_FILE
+
+    @cached_property
+    def model_utterances(self) -> dict[str, list[str]]:
+        return enrolment.model_utterances(listed_speakers(self.data.require() / "enroll"), self.trials)
+
+    def _models(self, em: Em) -> Product:
+        speech = self.features("enroll").identity, self.model_utterances
+        background = file_checksum(self.plan.ubm) if self.plan.ubm else self.ubm(em).identity
+        cohort = (self.features("train").identity, self.plan.cohort_size) if "train" in self.sets else None
+        return self._product("models", enrolment.__name__, speech, background, cohort)
+
+    def scores(self, row: Row) -> Product:
+        if row.label not in self._scores:
+            tests = [self.features(name).identity for name in self.sets if name in ("test", "strangers")]
+            trials = file_checksum(self.data.require() / "trials")
+            system = asdict(row.system) | {"scorer": identity(create_scorer(row.system.scorer))}
+            key = fingerprint(
+                _code(scoring.__name__), self.models(row.em).identity, tests, trials, system, self.plan.top
+            )
+            self._scores[row.label] = Product("scores", self.output / "results" / row.label, key, _SCORE_FILES)
+        return self._scores[row.label]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return self.plan.rows(self._has_cohort)
+
+    def _has_cohort(self) -> bool:
+        """Normalising by a few speakers, or by the enrolled ones, does more harm than good."""
+        background, enrolled = (read_optional(self.data.require() / name, "utt2spk") for name in ("train", "enroll"))
+        return len({*background.values()} - {*enrolled.values()}) >= _COHORT_SPEAKERS

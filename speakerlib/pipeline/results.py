@@ -1,0 +1,84 @@
+"""Stage 6 of a recipe: the metrics and the report."""
+
+from dataclasses import asdict
+from importlib import import_module
+from typing import Any
+
+from speakerlib.errors import require
+from speakerlib.evaluation.detection import Tradeoff
+from speakerlib.evaluation.verification import TestFacts, held_out_ratios, verification_metrics
+from speakerlib.kaldi.data_dir import read_optional
+from speakerlib.kaldi.spelling import EVERY_ID
+from speakerlib.kaldi.trials import read_scores, scores_of, write_scores
+from speakerlib.pipeline import stages
+from speakerlib.pipeline.experiment import Experiment
+from speakerlib.pipeline.plan import Row
+from speakerlib.pipeline.publishing import publish
+from speakerlib.reporting.report import Section, write_comparison, write_report
+from speakerlib.reporting.tables import results_table
+from speakerlib.runtime.files import read_json, write_json
+from speakerlib.scorers.registry import create_scorer
+from speakerlib.search.scoring import accuracy
+from speakerlib.store.models import Models
+
+Metrics = dict[str, Any]
+
+
+def _measure(experiment: Experiment, row: Row, facts: TestFacts) -> Metrics:
+    folder = experiment.scores(row).require()
+    trials = experiment.trials
+    metrics = {"label": row.label, "system": asdict(row.system), **read_json(folder / "cost.json")}
+    if trials.is_target is not None and 0 < trials.is_target.sum() < len(trials):
+        scores = scores_of(trials, folder / "scores")
+        ratios = held_out_ratios(trials, scores, read_optional(experiment.data.require(), "spk2fold"))
+        if ratios is not None:
+            write_scores(folder / "llr", trials, ratios)
+        raw = scores if row.system.norm == "none" else scores_of(trials, folder / "raw_scores")
+        metrics["raw_eer_percent"] = 100 * Tradeoff.of(raw, trials.is_target).eer()
+        metrics |= verification_metrics(trials, scores, ratios, experiment.plan.costs, facts)
+    if (folder / "identified").exists():
+        truth = read_optional(experiment.data.require() / "strangers", "utt2spk") | facts.speakers
+        models = Models.open(experiment.models(row.em).require())
+        answers = read_scores(folder / "identified", known=EVERY_ID)
+        metrics["identification"] = accuracy(models, *answers, truth, experiment.plan.threshold)
+    write_json(folder / "metrics.json", metrics)
+    return metrics
+
+
+def measure(experiment: Experiment) -> list[Metrics]:
+    facts = TestFacts.read(experiment.features("test").require())
+    return [_measure(experiment, row, facts) for row in experiment.rows]
+
+
+def _notes(experiment: Experiment, first: Metrics) -> list[str]:
+    notes = list(experiment.info.get("notes", []))
+    if "eer_percent" not in first:
+        notes.append("The trials lack target or nontarget labels, so there are scores but no error rates.")
+    if first.get("rejected_trials") and not create_scorer(experiment.rows[0].system.scorer).shortlist():
+        notes.append(f"{first['rejected_trials']} trials were rejected because a side held no speech.")
+    return notes
+
+
+def _study_sections(experiment: Experiment, results: list[Metrics]) -> list[Section]:
+    if not (study := experiment.plan.study):
+        return []
+    require(study.isidentifier(), f"study={study} must name a recipe")
+    return import_module(f"speakerlib.recipes.{study}.study").sections(experiment, results)
+
+
+def conclude(experiment: Experiment) -> None:
+    """Measures, reports, and leaves a model directory that is ready for use."""
+    out = experiment.output
+    results = measure(experiment)
+    notes = _notes(experiment, results[0])
+    sections = _study_sections(experiment, results)
+    write_comparison(out, results, sections)
+    write_report(out / "report.html", f"Recipe {experiment.plan.name}", results, notes, sections)
+    published = publish(experiment, experiment.rows[0])
+    tables = [f"{section.title}\n{section.table.as_text()}" for section in sections if section.table]
+    places = f"Scores: {out / 'results'}\nReport: {out / 'report.html'}\nModels: {published}"
+    print("", *notes, "", "\n\n".join([results_table(results).as_text(), *tables, places]), sep="\n")
+
+
+# A stage's number is its place here.
+STAGES = (*stages.TO_SCORES, conclude)

@@ -1,0 +1,168 @@
+"""Stages 0 to 5 of a recipe, from a corpus to scores."""
+
+import logging
+import shutil
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from speakerlib.data.dataset import Dataset, listed_speakers
+from speakerlib.data.extract import make_features, uses_raw_features
+from speakerlib.errors import first_few, require
+from speakerlib.gmm.em import Em
+from speakerlib.kaldi.trials import write_scores
+from speakerlib.kernels.jit import working_time
+from speakerlib.local import corpus_module
+from speakerlib.local.corpus import INFO, Request
+from speakerlib.pipeline.experiment import SETS, Experiment
+from speakerlib.pipeline.plan import Row
+from speakerlib.runtime.files import output_folder, write_json
+from speakerlib.search.conversion import describe, store_tables
+from speakerlib.search.gallery import Gallery
+from speakerlib.search.scoring import Ranking, identify, score_trials
+from speakerlib.store import tables
+from speakerlib.store.models import Models
+from speakerlib.training import ubm
+from speakerlib.training.enrolment import Enrolment
+
+log = logging.getLogger(__name__)
+
+_LISTS = ("wav.scp", "segments", "feats.scp", "vad.scp", "utt2spk", "spk2utt", "spk2gender")
+
+
+def write_corpus_lists(corpus: str, request: Request, out: Path) -> None:
+    """The data directories and trials of a corpus. They replace those of an earlier run, and nothing else."""
+    is_ours = (out / INFO).exists()
+    in_the_way = [name for name in (*SETS, "trials") if (out / name).exists()]
+    require(is_ours or not in_the_way, f"{out} already holds {', '.join(in_the_way)}; choose another out=")
+    stale: list[Path] = []
+
+    def delete_stale() -> None:
+        for path in stale:
+            path.unlink(missing_ok=True)
+
+    with output_folder(out, "trials", delete_stale) as staging:
+        corpus_module(corpus).prepare(replace(request, destination=out.resolve()), staging)
+        names = ["spk2fold", *(f"{folder}/{name}" for folder in SETS for name in _LISTS)]
+        stale += [out / name for name in names if is_ours and not (staging / name).exists()]
+
+
+def prepare(experiment: Experiment) -> None:
+    plan = experiment.plan
+    experiment.make({experiment.data: partial(write_corpus_lists, plan.corpus, plan.request)})
+    experiment.link("data", experiment.data)
+
+
+def _extract(experiment: Experiment, name: str, out: Path) -> None:
+    data = experiment.data.require() / name
+    if (data / "feats.scp").exists() and not ((data / "vad.scp").exists() or (data / "wav.scp").exists()):
+        log.info("%s: taking feats.scp as finished features", data)
+        shutil.copytree(data, out, dirs_exist_ok=True)
+    else:
+        plan = experiment.plan
+        make_features(data, out, experiment.front_end, experiment.engine, plan.channel, plan.describes_mfcc)
+
+
+def _require_features(experiment: Experiment, name: str, needed: Iterable[str]) -> None:
+    """Kaldi leaves out of feats.scp what it fails on, until fix_data_dir.sh trims the other lists."""
+    present = listed_speakers(experiment.features(name).require())
+    missing = [key for key in needed if key not in present]
+    require(
+        not missing,
+        f"the feats.scp of {name}_data lacks {len(missing)} utterances that enrolment or the trials need: "
+        f"{first_few(missing)}; compute them, or remove them from the other lists",
+    )
+
+
+def features(experiment: Experiment) -> None:
+    raw = [uses_raw_features(experiment.data.require() / name, experiment.front_end) for name in experiment.sets]
+    require(
+        all(raw) or not any(raw) or experiment.plan.describes_mfcc,
+        "some data directories have Kaldi's features and some only audio; give the mfcc_conf= that made the features",
+    )
+    experiment.make({experiment.features(name): partial(_extract, experiment, name) for name in experiment.sets})
+    for name in experiment.sets:
+        experiment.link(f"features/{name}", experiment.features(name))
+    if any(raw):
+        _require_features(experiment, "enroll", (key for keys in experiment.model_utterances.values() for key in keys))
+        _require_features(experiment, "test", experiment.trials.utterances)
+
+
+def _train(experiment: Experiment, em: Em, out: Path) -> None:
+    ubm.train_ubm(Dataset(experiment.features("train").require()), out, em, experiment.engine)
+
+
+def train_ubm(experiment: Experiment) -> None:
+    plan = experiment.plan
+    if plan.ubm:
+        log.info("using the UBM %s", plan.ubm)
+        if not plan.ubm.resolve().is_relative_to((experiment.output / "ubm").resolve()):
+            experiment.link("ubm", None)
+        return
+    experiment.make({experiment.ubm(em): partial(_train, experiment, em) for em in plan.ems})
+    experiment.link("ubm", experiment.ubm(plan.ems[0]))
+
+
+def enrolment_of(experiment: Experiment, name: str, em: Em) -> Enrolment:
+    data = Dataset(experiment.features(name).require())
+    cohort = Dataset(experiment.features("train").require()) if "train" in experiment.sets else None
+    utterances = experiment.model_utterances if name == "enroll" else None
+    return Enrolment(data, experiment.ubm_file(em), utterances, cohort, experiment.plan.cohort_size)
+
+
+def _enroll(experiment: Experiment, em: Em, out: Path) -> None:
+    enrolment_of(experiment, "enroll", em).write(out, experiment.engine)
+
+
+def enroll(experiment: Experiment) -> None:
+    experiment.make({experiment.models(em): partial(_enroll, experiment, em) for em in experiment.plan.ems})
+
+
+def convert(experiment: Experiment) -> None:
+    if experiment.plan.redo_before and not experiment.is_point:  # The points of a sweep share their tables.
+        for em in experiment.plan.ems:
+            tables.drop_all(experiment.models(em).require())
+    for row in experiment.rows:
+        print(describe(store_tables(experiment.models(row.em).require(), row.system, experiment.engine)))
+
+
+def _identify(experiment: Experiment, models: Models, row: Row, out: Path) -> float:
+    """Stores the tests' and the strangers' best speakers, and returns the time that the tests took."""
+    engine = experiment.engine
+    top = experiment.plan.top
+    gallery = Gallery(models, row.system, engine, top)
+    start = working_time()
+    rankings = list(identify(gallery, Dataset(experiment.features("test").require()), top, engine))
+    seconds = working_time() - start
+    if "strangers" in experiment.sets:
+        rankings += identify(gallery, Dataset(experiment.features("strangers").require()), top, engine)
+    write_scores(out / "identified", *Ranking.join(rankings).as_trials(gallery.speakers))
+    return seconds
+
+
+def _score(experiment: Experiment, row: Row, out: Path) -> None:
+    engine = experiment.engine
+    trials = experiment.trials
+    models = Models.open(experiment.models(row.em).require())
+    data = Dataset(experiment.features("test").require())
+    gallery = Gallery(models, row.system, engine)
+    start = working_time()
+    scores = score_trials(gallery, data, trials, engine)
+    facts = {"seconds": working_time() - start, "model_bytes": gallery.size, "num_gauss": gallery.ubm.size}
+    write_scores(out / "scores", trials, scores)
+    if row.system.norm != "none":
+        raw = Gallery(models, replace(row.system, norm="none"), engine)
+        write_scores(out / "raw_scores", trials, score_trials(raw, data, trials, engine))
+    # A list of single utterances asks about pairs, not about who is speaking.
+    if any(keys != [model] for model, keys in experiment.model_utterances.items()):
+        facts["identification_seconds"] = _identify(experiment, models, row, out)
+    write_json(out / "cost.json", facts)
+    log.info("%s: %d trials in %.2f s", row.label, len(trials), facts["seconds"])
+
+
+def score(experiment: Experiment) -> None:
+    experiment.make({experiment.scores(row): partial(_score, experiment, row) for row in experiment.rows})
+
+
+TO_SCORES = (prepare, features, train_ubm, enroll, convert, score)

@@ -1,0 +1,109 @@
+"""Puts questions about recordings to one revision of a model directory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from speakerlib.data.frames import join
+from speakerlib.data.names import speaker_id
+from speakerlib.data.recordings import Heard
+from speakerlib.errors import UnknownSpeakerError, require
+from speakerlib.evaluation.ranking import REJECTED
+from speakerlib.runtime.engine import Engine
+from speakerlib.scorers.registry import create_scorer
+from speakerlib.search.decisions import FEWEST_FRAMES, Calibrated, Match, People, Policy, system_of
+from speakerlib.search.gallery import Gallery, groups_holding
+from speakerlib.store.models import Models
+from speakerlib.store.records import GROUP_SIZE
+from speakerlib.store.tables import Tables
+from speakerlib.system import FullSystem, System
+
+
+@dataclass(frozen=True)
+class Question:
+    """Which of these people is speaking, if any?"""
+
+    gallery: Gallery
+    calibrated: Calibrated | None
+    people: People
+    claimed: np.ndarray | None = None  # The columns of one person's models; None is everyone.
+    top: int = 1
+
+    def answer(self, voices: Sequence[Heard], policy: Policy) -> list[list[Match]]:
+        """For each voice, its matches, best first."""
+        answers = []
+        for voice, scores in zip(voices, self._scores(voices), strict=True):
+            frames = len(voice.frames) if voice.speech_frames >= FEWEST_FRAMES else 0
+            if self.claimed is None and not voice.speech_frames:
+                answers.append([Match("", REJECTED, "too_little_speech")])
+            else:
+                answers.append(policy.matches(self.people, scores, frames, self.calibrated, self.top))
+        return answers
+
+    def _scores(self, voices: Sequence[Heard]) -> np.ndarray:
+        frames = join([voice.frames for voice in voices], ["the audio"] * len(voices), self.gallery.ubm.dim, "the UBM")
+        if self.claimed is None:
+            return self.gallery.score(frames)
+        if not len(self.claimed):  # Their enrolment held no speech.
+            return np.full((len(voices), 1), REJECTED)
+        pairs = np.arange(len(voices)).repeat(len(self.claimed)), np.tile(self.claimed, len(voices))
+        return self.gallery.score(frames, pairs).reshape(len(voices), -1)
+
+
+class Recognition:
+    """It opens what each question needs, once. An edit replaces it whole, so threads may share it."""
+
+    def __init__(self, models: Models, choice: System, engine: Engine) -> None:
+        self.models = models
+        self._choice = choice
+        self._engine = engine
+        self._tables = Tables(models.folder)
+        self._galleries: dict[tuple[int, tuple[int, ...] | None], Gallery] = {}
+
+    @cached_property
+    def system(self) -> FullSystem:
+        return system_of(self.models, self._choice)
+
+    @cached_property
+    def calibrated(self) -> Calibrated | None:
+        calibrated = Calibrated.of(self.models)
+        return calibrated if calibrated and calibrated.suits(self.system) else None
+
+    @cached_property
+    def _shortlist(self) -> int | None:
+        return create_scorer(self.system.scorer).shortlist()
+
+    @cached_property
+    def _everyone(self) -> People:
+        return People(self.gallery().owners)
+
+    @cached_property
+    def sorted_places(self) -> list[int]:
+        """The gallery's columns, in the order of their names."""
+        return sorted(range(len(self.models.index)), key=lambda place: self.models.index.at(place).name)
+
+    def gallery(self, answers: int = 1, groups: tuple[int, ...] | None = None) -> Gallery:
+        if answers <= (self._shortlist or answers):
+            answers = 1  # Only a shortlist that is too short needs a gallery of its own.
+        if (answers, groups) not in self._galleries:
+            gallery = Gallery(self.models, self.system, self._engine, answers, groups, self._tables)
+            self._galleries[answers, groups] = gallery
+        return self._galleries[answers, groups]
+
+    def who(self, top: int) -> Question:
+        return Question(self.gallery(top), self.calibrated, self._everyone, top=top)
+
+    def whether(self, speaker: str) -> Question:
+        """A claim is tried on the model of that name or, without one, on those of the person's utterances."""
+        index = self.models.index
+        key = speaker_id(speaker, self.models)
+        require(key in self.models, f"{speaker} is not enrolled in {self.models.folder}", UnknownSpeakerError)
+        own = index.place(key)
+        places = index.places(key) if own is None else [own]
+        groups = None if (1, None) in self._galleries else groups_holding(self.models, self.system, places)
+        if groups:
+            places = [groups.index(place // GROUP_SIZE) * GROUP_SIZE + place % GROUP_SIZE for place in places]
+        people = People([key] * max(1, len(places)))
+        return Question(self.gallery(groups=groups), self.calibrated, people, np.array(places, int))

@@ -1,0 +1,113 @@
+"""The names of a model directory's files, and the records in them. docs/formats.md describes the layout.
+
+The manifest names every other file by a digest of its content, directly or through the index. So one check of each
+file, when it is read, proves that it belongs to this revision.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from speakerlib.runtime.files import digest
+from speakerlib.scorers.base import CONVERT_CHUNK
+
+FORMAT_VERSION = 2
+MANIFEST = "manifest.json"
+UBM_FILE = "final.dubm"
+NEXT_UBM = "next.dubm"  # Holds a new UBM from before the commit until it has replaced final.dubm.
+CONVERTED = "converted"
+GROUP_SIZE = CONVERT_CHUNK  # Speakers who share a file of the index, and a shard of each converted table.
+CLEAN = "clean"  # The enrolment as it was recorded.
+
+# The folders of files that are named by their digest and never change, with their suffixes.
+SUFFIXES = {"stats": ".ark", "cohort": ".ark", "index": ".json"}
+DIGEST_PATTERN = "[0-9a-f]{16}"
+_BUCKETS = 64
+
+Record = TypeVar("Record")
+Digest = Annotated[str, msgspec.Meta(pattern=f"^{DIGEST_PATTERN}$")]  # So it can name no file elsewhere.
+Bucket = dict[str, list[int]]  # For a name, the places in the gallery of its own model and of those that it owns.
+
+
+class Speaker(Struct, frozen=True, omit_defaults=True):
+    """An enrolled model. Its statistics are in stats/ARCHIVE.ark."""
+
+    name: str
+    archive: Digest
+    frames: int
+    recordings: list[str]  # Digests of the features, by which a recording that is added again is recognised.
+    owner: str | None = None  # The speaker of a model that is named after one utterance.
+    added: bool = False  # Whether it holds recordings that no enrolment would bring back.
+
+    @property
+    def person(self) -> str:
+        return self.owner or self.name
+
+
+class CohortSpeaker(Struct, frozen=True):
+    archive: Digest
+    utterances: int
+
+
+class Background(Struct):
+    """Everything but the enrolled speakers."""
+
+    ubm: str
+    front_end: dict[str, Any] | None = None
+    cohort: dict[str, CohortSpeaker] = {}
+    calibration: dict[str, Any] | None = None
+
+
+class Manifest(Struct):
+    background: Background
+    revision: int = 0  # Tells the directory from its former self when an edit is undone.
+    count: int = 0  # The speakers fill the places from 0 on, without gaps.
+    groups: list[Digest] = []  # Files of the index, each a list of GROUP_SIZE speakers; the last may hold fewer.
+    buckets: dict[int, Digest] = {}  # Files of the index that find a name.
+    no_speech: list[str] = []
+    origin: str | None = None  # The fingerprint of the recipe run that made the directory, until someone edits it.
+
+
+class _Sealed(Struct):
+    format_version: int
+    checksum: str
+    contents: msgspec.Raw
+
+
+def sealed(record: Any) -> bytes:
+    """As JSON that carries its own checksum."""
+    contents = msgspec.json.encode(record)
+    return msgspec.json.encode(_Sealed(FORMAT_VERSION, digest(contents), msgspec.Raw(contents))) + b"\n"
+
+
+def unsealed(data: bytes, kind: type[Record]) -> Record:
+    """Raises ValueError unless the data is as it was sealed."""
+    envelope = msgspec.json.decode(data, type=_Sealed)
+    if digest(bytes(envelope.contents)) != envelope.checksum:
+        raise ValueError("its checksum is wrong")
+    return msgspec.json.decode(envelope.contents, type=kind)
+
+
+def file_name(folder: str, content_digest: str) -> Path:
+    return Path(folder, content_digest + SUFFIXES[folder])
+
+
+def bucket_number(name: str) -> int:
+    return int(digest(name.encode(errors="surrogatepass")), 16) % _BUCKETS
+
+
+def archive_key(speaker: str, kind: str) -> str:
+    """The key of one of a speaker's matrices. Holding the name, it ties the archive to its speaker."""
+    return speaker if kind == CLEAN else f"{speaker}/{kind}"
+
+
+def files_named(manifest: Manifest, speakers: Iterable[Speaker]) -> set[Path]:
+    """The files that a manifest names itself, and those of these speakers."""
+    return {
+        *(file_name("index", name) for name in (*manifest.groups, *manifest.buckets.values())),
+        *(file_name("cohort", member.archive) for member in manifest.background.cohort.values()),
+        *(file_name("stats", speaker.archive) for speaker in speakers),
+    }

@@ -1,0 +1,1 @@
+"""What the commands share: their keys and help, Hydra, and their output."""

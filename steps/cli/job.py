@@ -1,0 +1,117 @@
+"""What a step is asked to do, as the library's own option types."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from speakerlib.errors import require
+from speakerlib.evaluation.detection import Costs
+from speakerlib.frontend.settings import FrontEnd
+from speakerlib.gmm.em import Em
+from speakerlib.runtime.engine import Engine
+from speakerlib.runtime.options import build
+from speakerlib.steps.cli.arguments import Arguments
+from speakerlib.steps.cli.keys import Settings
+from speakerlib.system import System
+
+log = logging.getLogger(__name__)
+
+_DATA_FILE = re.compile(r".*\.(ark|scp|dubm)|(utt|spk)2.*|segments|text|(manifest|front_end|[0-9a-f]{16})\.json")
+
+
+class Job:
+    def __init__(self, arguments: Arguments) -> None:
+        self.arguments = arguments
+        self.step = arguments.step
+        self.typed = arguments.typed
+        self.chosen = arguments.chosen
+        # Hydra takes a fifth of a short command's time, so it is left out where it has nothing to say.
+        self._is_configured = bool(arguments.overrides) or arguments.config_dir is not None
+        self.settings = build(Settings, self._values_for(Settings))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if "engine" in vars(self):
+            self.engine.close()
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        from speakerlib.steps.cli.config import compose
+
+        return compose(self.arguments)
+
+    def _values_for(self, kind: type) -> dict[str, Any]:
+        config = self.config if self._is_configured else {}
+        return {field.name: config[field.name] for field in fields(kind) if field.name in config}
+
+    def paths(self, key: str) -> list[Path]:
+        return [Path(word) for word in self.typed[key]]
+
+    def word(self, key: str) -> str:
+        require(len(self.typed[key]) == 1, f"{self.step} takes one {key}=")
+        return self.typed[key][0]
+
+    def path(self, key: str) -> Path:
+        return Path(self.word(key))
+
+    def optional(self, key: str) -> Path | None:
+        return self.path(key) if key in self.typed else None
+
+    def out_file(self) -> Path:
+        """out=, which must not be something that the step reads."""
+        out = self.path("out")
+        for key in self.typed.keys() - {"out", "speaker"} if out.is_file() else ():
+            for path in self.paths(key):
+                inside = path.is_dir() and out.resolve().is_relative_to(path.resolve())
+                clash = (inside and _DATA_FILE.fullmatch(out.name)) or (path.exists() and path.samefile(out))
+                require(not clash, f"out={out} would overwrite the input {key}={path}; choose another file")
+        return out
+
+    @cached_property
+    def engine(self) -> Engine:
+        options = dict(self.config["engine"]) if self._is_configured else {"name": "local"}
+        if options.pop("name") == "local":
+            require(not options, "engine=local has no options; they are for engine=dask")
+            return Engine(self.settings.nj)
+        from speakerlib.runtime.cluster import Cluster, DaskEngine
+
+        return DaskEngine(build(Cluster, options, "engine."), self.settings.nj)
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Logs the time that the work took, which is what the benchmark reads."""
+        from speakerlib.kernels.jit import working_time
+
+        start = working_time()
+        yield
+        log.info("%s done in %.4f s after start-up", self.step, working_time() - start)
+
+    def front_end(self) -> FrontEnd:
+        options = {key: value for key, value in self.config["features"].items() if key != "name"}
+        return build(FrontEnd, options, "features.")
+
+    @property
+    def describes_mfcc(self) -> bool:
+        """Whether the user has said what Kaldi's raw features were made with."""
+        return "mfcc_conf" in self.typed or any(key.startswith("features.mfcc.") for key in self.chosen)
+
+    def em(self) -> Em:
+        return build(Em, self.config["em"], "em.")
+
+    def system(self) -> System:
+        """The parts that the user or the recipe has chosen."""
+        values = self._values_for(System)
+        if not {"scorer", "recipe"} & self.arguments.groups:
+            values.pop("scorer", None)  # Hydra needs a default there, but it is no one's choice.
+        return System(**values)
+
+    def costs(self, default_prior: float = Costs.p_target) -> Costs:
+        settings = self.settings
+        return Costs(default_prior if settings.p_target is None else settings.p_target, settings.c_miss, settings.c_fa)

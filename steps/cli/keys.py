@@ -1,0 +1,118 @@
+"""The keys that several commands take."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from speakerlib.errors import require
+from speakerlib.gmm.em import Em
+from speakerlib.system import PLAIN
+
+
+@dataclass(frozen=True)
+class Key:
+    """A word of the command line. A dotted name, such as em.seed, admits its whole group."""
+
+    name: str
+    value: str  # What the help shows after "=": a placeholder or the default. A flag has none.
+    help: str
+    as_typed: bool = False  # Hydra would read 1_2 as 12, and stumble over "," "=" and accents in a path or a name.
+    repeats: bool = False
+    needs: str | None = None  # The key without which this one would do nothing.
+
+    @property
+    def group(self) -> str:
+        return self.name.partition(".")[0]
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.value}" if self.value else self.name
+
+
+def path_key(name: str, value: str, help: str, repeats: bool = False) -> Key:
+    return Key(name, value, help, as_typed=True, repeats=repeats)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The single values of the configuration, with their defaults."""
+
+    nj: int | None = None
+    channel: int | Literal["mix", "each"] | None = None
+    cohort_size: int = 256
+    top: int = 5
+    threshold: float | None = None
+    p_target: float | None = None  # None is 0.01 for the DCF and 0.5 for decisions.
+    c_miss: float = 1.0
+    c_fa: float = 1.0
+
+    def __post_init__(self) -> None:
+        require(self.top >= 1, f"top={self.top} must be at least 1")
+
+
+MODELS = path_key("models", "DIR", "a model directory")
+DATA = path_key("data", "DIR", "a Kaldi data directory")
+TRIALS = path_key("trials", "FILE", "a trial list")
+SCORES = path_key("scores", "FILE", "a score file", repeats=True)
+OUT_FILE = path_key("out", "FILE", "the file to write")
+OUT_DIR = path_key("out", "DIR", "the folder to write")
+OUT_TABLE = path_key("out", "FILE", "write here instead of to stdout; .tsv, .csv or .json chooses the format")
+SPEAKER = path_key("speaker", "NAME", "a person's name", repeats=True)
+AUDIO = path_key("audio", "PATH ...", "audio files, folders of them, or - for stdin; audio= may be left out", True)
+
+NJ = Key("nj", "N", "the most threads or workers to use; by default every core")
+ENGINE = Key("engine", "local", "or dask, to use a cluster; engine.KEY=VALUE sets its options")
+CHANNEL = Key("channel", "N", "of audio whose channels differ: 0, 1, ... or mix")
+CHANNEL_OR_EACH = Key("channel", "N", f"{CHANNEL.help}; each gives a result for each side of a call")
+TOP = Key("top", str(Settings.top), "answers for each utterance")
+THRESHOLD = Key("threshold", "X", "decide on the score: below X, the voice is not accepted")
+COSTS = (
+    Key("c_miss", f"{Settings.c_miss:g}", "the cost of rejecting the right speaker"),
+    Key("c_fa", f"{Settings.c_fa:g}", "the cost of accepting a wrong one"),
+)
+DCF = (Key("p_target", "0.01", "the DCF's prior of a target trial"), *COSTS)
+DECISION = (Key("p_target", "0.5", "the prior that a claim is true, or that the voice is enrolled"), *COSTS, THRESHOLD)
+
+SYSTEM = (
+    Key("scorer", "NAME", "see speakerlib scorers. Without it, the system that the models are calibrated for, or gmm"),
+    Key("scorer.KEY", "VALUE", "an option of the scorer"),
+    Key("selector", PLAIN.selector, "or sq, which shortlists the UBM's components by tables"),
+    Key("top_c", str(PLAIN.top_c), "components for each frame"),
+    Key("norm", PLAIN.norm, "or z, t, zt, s, as; needs models that were enrolled with a cohort"),
+    Key("norm_top", str(PLAIN.norm_top), "cohort members for each test"),
+)
+FRONT_END = (
+    Key("features", "tuned", "or mfcc24_warp, mfcc39_cmvn, kaldi_sid"),
+    Key("features.KEY", "VALUE", "an option of the preset, such as features.mfcc.sample_frequency=8000"),
+    path_key("mfcc_conf", "FILE", "Kaldi's mfcc.conf; implies features=kaldi_sid"),
+    path_key("vad_conf", "FILE", "Kaldi's vad.conf; likewise"),
+    path_key("ubm", "FILE", "a final.dubm. Kaldi's implies features=kaldi_sid, and one of ours brings its front end"),
+    CHANNEL,
+)
+EM = (
+    Key("em.num_gauss", str(Em.num_gauss), "Gaussians, or auto to suit the amount of speech"),
+    Key("em.num_iters", str(Em.num_iters), "passes at the full size"),
+    Key("em.num_frames", str(Em.num_frames), "a larger corpus is sampled"),
+    Key("em.variance_floor", str(Em.variance_floor), "as a share of each dimension's overall variance"),
+    Key("em.seed", str(Em.seed), "for the sample and the splits"),
+)
+
+RECIPE = Key("recipe", "NAME", "one of those that speakerlib run --help lists")
+EXP = path_key("exp", "DIR", "where a recipe writes everything; exp/NAME by default")
+PREPARE = Key("prepare.KEY", "VALUE", "an option of the corpus")
+# run.sh gives every stage the same words, so each stage takes them all.
+OF_RECIPES = (
+    EXP,
+    PREPARE,
+    *FRONT_END,
+    *EM,
+    Key("ubm_sizes", "[N,...]", "run everything for each of these em.num_gauss"),
+    Key("cohort_size", str(Settings.cohort_size), "background utterances that the models keep for norm="),
+    Key("scorers", "[NAME,...]", "the systems to compare"),
+    Key("scorer", "NAME", "run this scorer only"),
+    *SYSTEM[1:],
+    TOP,
+    THRESHOLD,
+    *DCF,
+    Key("study", "NAME", "a recipe whose own tables and plots are added"),
+    ENGINE,
+    Key("--force", "", "make again what is up to date"),
+)

@@ -1,0 +1,118 @@
+"""The speakerlib command."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+
+from speakerlib.errors import InputError, one_line
+
+_MORE_HELP = """speakerlib STEP --help explains a step, and --cfg prints its whole configuration.
+--config-dir DIR adds your own presets and recipes."""
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"speakerlib: {one_line(record.getMessage())}"
+
+
+def set_up_process() -> None:
+    """Must run before numpy is imported. The engine's threads are the parallelism, so BLAS gets none."""
+    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ[variable] = "1"
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine())
+    log = logging.getLogger("speakerlib")
+    log.handlers = [handler]
+    log.propagate = False
+    log.disabled = False  # A sweep's Hydra turns it off.
+    log.setLevel(logging.INFO)
+
+
+def _overview() -> str:
+    from speakerlib.steps.cli.command import command_names, listing, load_command
+
+    commands = {name: load_command(name) for name in command_names()}
+    stages = sorted((command.stage, name) for name, command in commands.items() if command.stage is not None)
+    others = [(name, command.summary) for name, command in commands.items() if command.stage is None]
+    return (
+        "speakerlib STEP [key=value ...]\n\n"
+        "The stages of a recipe, which also run alone:\n"
+        f"{listing([(name, commands[name].summary) for _, name in stages])}\n\n"
+        f"The other steps:\n{listing(others)}\n\n{_MORE_HELP}"
+    )
+
+
+def _run_step(step: str, words: list[str]) -> None:
+    from speakerlib.steps.cli.arguments import parse
+    from speakerlib.steps.cli.command import load_command
+
+    command = load_command(step)
+    if {"-h", "--help"} & set(words):
+        print(command.help(step), end="")
+        return
+    arguments = parse(step, command, words)
+    form = command.form_for(step, arguments.groups, complete=not arguments.show_config)
+    if "-m" in arguments.flags and not arguments.show_config:
+        from speakerlib.steps.cli.sweep import sweep
+
+        sweep(arguments)
+        return
+    if form.takes_recipe or "features" in form.keys_by_group():
+        from speakerlib.steps.cli.kaldi_files import with_kaldi_files
+
+        arguments = with_kaldi_files(arguments)
+    if arguments.show_config:
+        from speakerlib.steps.cli.config import as_yaml
+
+        print(as_yaml(arguments), end="")
+        return
+    from speakerlib.steps.cli.job import Job
+
+    with Job(arguments) as job:
+        form.run(job)
+
+
+def _dispatch(words: list[str]) -> None:
+    if not words or words[0] in ("-h", "--help", "help"):
+        print(_overview())
+    elif words[0] == "--version":
+        from importlib.metadata import version
+
+        print("speakerlib", version("speakerlib"))
+    else:
+        _run_step(words[0].replace("-", "_"), words[1:])
+
+
+def _explanation(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        place = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes | os.PathLike) else "the output"
+        return f"{place}: {error.strerror}"
+    return str(error) or "out of memory"
+
+
+def main(words: list[str]) -> int:
+    set_up_process()
+    try:
+        _dispatch(words)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except (InputError, OSError, MemoryError, UnicodeError) as error:
+        print("speakerlib: error:", one_line(_explanation(error)), file=sys.stderr)
+        return 1
+    return 0
+
+
+def console() -> None:
+    # Imports make hundreds of thousands of objects that live to the end; collecting them is wasted time.
+    gc.set_threshold(500_000)
+    # Freeing one large block teaches glibc to keep a batch's memory instead of faulting it in anew each time.
+    bytes(31 << 20)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that partial files are cleared away.
+    status = main(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

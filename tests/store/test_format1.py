@@ -1,0 +1,62 @@
+"""tests/data/format1 and its figures must never be regenerated."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from helpers import CHECKOUT, snapshot, stored_anywhere, write
+from speakerlib import Recognizer
+from speakerlib.runtime.files import fingerprint
+from speakerlib.search.decisions import Calibrated
+from speakerlib.store.models import Models
+
+STORED = CHECKOUT / "tests/data/format1"
+
+
+@pytest.fixture(autouse=True)
+def copy(here):
+    shutil.copytree(STORED / "models", "models")
+
+
+def test_it_opens_whole_and_unchanged(cli):
+    before = snapshot("models")
+    people, expected = Recognizer("models"), json.loads((STORED / "expected.json").read_text())
+    scores = {match.candidate: match.score for match in people.rank(STORED / "test.wav", top=9)}
+    assert scores == pytest.approx({name: score for name, (score, _) in expected.items()}, abs=2e-3)
+    assert "Ana María\t4\t1682" in cli("speakers models=models").out
+    cli("export models=models speaker=voice0001 out=speaker.gmm")
+    assert snapshot("models") == before
+
+
+def test_its_calibration_gives_the_stored_ratios():
+    calibrated = Calibrated.of(Models.open(Path("models")))
+    for score, ratio in json.loads((STORED / "expected.json").read_text()).values():
+        assert calibrated.calibration.weights[0] * score + calibrated.calibration.offset == pytest.approx(
+            ratio, abs=1e-4
+        )
+
+
+def test_its_first_edit_migrates_everything():
+    write("models/converted/gmm-0123456789abcdef/shifts.ark", "voice0003")
+    old, before = Models.open(Path("models")), Recognizer("models").rank(STORED / "test.wav", top=3)
+    speakers = list(old.index)
+    Recognizer("models").remove("voice0003")
+    new = Models.open(Path("models"))
+    assert (old.version, new.version) == (1, 2)
+    assert (list(new.index), new.background) == (speakers[:3], old.background)
+    after = Recognizer("models").rank(STORED / "test.wav")
+    assert [(m.candidate, m.score, m.llr) for m in after] == [(m.candidate, m.score, m.llr) for m in before]
+    assert not stored_anywhere("models", b"voice0003")
+    assert Recognizer("models").add("Ana María", STORED / "test.wav") == 1
+    assert Recognizer("models").verify("Ana María", STORED / "test.wav").score > before[0].score
+
+
+def test_a_recipe_knows_whether_it_has_been_edited():
+    manifest = json.loads(Path("models/manifest.json").read_text())
+    write("models/.made.json", json.dumps({"key": "run", "manifest": fingerprint(manifest)}))
+    assert Models.open(Path("models")).manifest.origin == "run"
+    del manifest["speakers"]["voice0001"]
+    write("models/manifest.json", json.dumps(manifest))
+    assert Models.open(Path("models")).manifest.origin is None
