@@ -1,13 +1,12 @@
 """Kaldi's DiagGMM file, which holds weights, mean / variance and 1 / variance."""
 
 import io
-import struct
 from pathlib import Path
 
 import numpy as np
 
 from speakerlib.errors import InputError, require
-from speakerlib.kaldi.matrix import BINARY, read_array, read_token, starts_binary
+from speakerlib.kaldi.matrix import BINARY, array_bytes, read_array, read_token, starts_binary
 
 _SECTIONS = (b"<GCONSTS>", b"<WEIGHTS>", b"<MEANS_INVVARS>", b"<INV_VARS>")
 
@@ -39,6 +38,5 @@ def diag_gmm_bytes(weights: np.ndarray, means: np.ndarray, variances: np.ndarray
     constants = np.log(weights) - 0.5 * (np.log(2 * np.pi * variances) + means**2 / variances).sum(axis=1)
     parts = [BINARY, b"<DiagGMM> "]
     for name, array in zip(_SECTIONS, (constants, weights, means / variances, 1 / variances), strict=True):
-        sizes = b"".join(struct.pack("<bi", 4, size) for size in array.shape)
-        parts += [name, b" FV " if array.ndim == 1 else b" FM ", sizes, array.astype("<f4").tobytes()]
+        parts += [name, b" ", array_bytes(array)]
     return b"".join([*parts, b"</DiagGMM> "])

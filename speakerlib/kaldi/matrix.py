@@ -75,6 +75,13 @@ def _read_compressed(stream: BinaryIO, kind: bytes) -> np.ndarray:
     return matrix
 
 
+def array_bytes(array: np.ndarray, dtype: type = np.float32) -> bytes:
+    """A binary vector or matrix, as `read_array` reads it."""
+    kind = (b"D" if dtype is np.float64 else b"F") + (b"V " if array.ndim == 1 else b"M ")
+    sizes = [struct.pack("<bi", 4, size) for size in array.shape]
+    return b"".join([kind, *sizes, array.astype(dtype).tobytes()])
+
+
 def _expand(codes: np.ndarray, lowest: float, span: float) -> np.ndarray:
     with np.errstate(all="ignore"):  # A damaged header gives values that are not finite, which readers refuse.
         return codes * np.float32(span / (256**codes.itemsize - 1)) + np.float32(lowest)
