@@ -14,6 +14,8 @@ prepare: null  # Which module of local/ makes the data directories, and its opti
 scorers: []  # The systems to compare; scorer= narrows a run to one.
 ubm_sizes: []  # If any, everything is run for each of these em.num_gauss.
 tuned_system: {}  # Defaults that hold with features=tuned only; other front ends keep raw, exact scores.
+tuned_scorers: []  # Likewise for scorers=. One that learns is left out unless there is background audio.
+tuned_conditions: []  # Likewise for conditions=.
 study: null  # A module of the recipe that adds its own tables and plots.
 
 hydra:

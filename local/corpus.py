@@ -61,12 +61,17 @@ def _sample_rate(clip: Clip) -> int:
         return int(sound.rate)
 
 
-def lowest_sample_rate(clips: Sequence[Clip]) -> int:
+def sample_rates(clips: Sequence[Clip]) -> list[int]:
     """Of the files, and of a few of the commands, which are slow to ask."""
     recordings = list({clip.source: clip for clip in clips}.values())
     commands = [clip for clip in recordings if is_command(clip.source)]
     files = [clip for clip in recordings if not is_command(clip.source)]
-    return min(_sample_rate(clip) for clip in files + commands[:: len(commands) // 8 + 1])
+    return [_sample_rate(clip) for clip in files + commands[:: len(commands) // 8 + 1]]
+
+
+def rate_info(rates: Sequence[int]) -> dict[str, int]:
+    """For `write_corpus`: the lowest of the recordings' rates, and their median."""
+    return {"sample_rate": min(rates), "usual_rate": sorted(rates)[len(rates) // 2]} if rates else {}
 
 
 def all_pairs(models: Sequence[str], tests: Mapping[str, str], sexes: Mapping[str, str]) -> Trials:

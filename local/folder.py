@@ -22,7 +22,7 @@ from speakerlib.errors import AudioError, first_few, printable, require
 from speakerlib.frontend.settings import MIN_RATE
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.kaldi.sources import split_offset
-from speakerlib.local.corpus import Labelled, Request, stamps, write_corpus
+from speakerlib.local.corpus import Labelled, Request, rate_info, stamps, write_corpus
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import digest, fingerprint
 
@@ -265,7 +265,8 @@ def prepare(request: Request, out: Path) -> None:
     notes = _notes(request, speakers, background, scanner.skipped)
     recordings = [recording for own in (*speakers.values(), *background.values()) for recording in own]
     lowest = min(recordings, key=lambda recording: recording.rate)
-    if lowest.rate < 16000 and any(recording.rate != lowest.rate for recording in recordings):
-        notes.append(f"All audio is used at {lowest.rate} Hz, the rate of {Path(lowest.clip.source).name}.")
+    info: dict[str, Any] = rate_info([recording.rate for recording in recordings])
+    if any(recording.rate != lowest.rate for recording in recordings):
+        info["narrowest"] = printable(Path(lowest.clip.source).name)
     sets = _for_kaldi(sets, recordings, request, out)
-    write_corpus(out, sets, {}, sample_rate=lowest.rate, notes=[printable(note) for note in notes])
+    write_corpus(out, sets, {}, notes=[printable(note) for note in notes], **info)

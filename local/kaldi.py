@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from speakerlib.data.dataset import NO_SPEECH, listed_speakers
+from speakerlib.data.dataset import COPIES, NO_SPEECH, listed_speakers
 from speakerlib.errors import first_few, require
 from speakerlib.frontend.settings import RECORD
 from speakerlib.kaldi.data_dir import Clip, read_clips, read_optional, read_speakers, write_speakers
@@ -12,7 +12,7 @@ from speakerlib.kaldi.lists import read_table, write_table
 from speakerlib.kaldi.script import read_script
 from speakerlib.kaldi.sources import files_behind
 from speakerlib.kaldi.trials import read_trials, write_trials
-from speakerlib.local.corpus import INFO, Request, lowest_sample_rate, stamps
+from speakerlib.local.corpus import INFO, Request, rate_info, sample_rates, stamps
 from speakerlib.runtime.files import digest, write_json
 from speakerlib.training.enrolment import model_utterances
 
@@ -22,7 +22,7 @@ PATHS = {
     "test_data": "the data directory to test",
     "trials": "the trial list",
 }
-_COPIED = ("wav.scp", "segments", "feats.scp", "vad.scp", "utt2dur", NO_SPEECH)
+_COPIED = ("wav.scp", "segments", "feats.scp", "vad.scp", "utt2dur", NO_SPEECH, COPIES)
 
 
 def _folders(request: Request) -> dict[str, Path]:
@@ -75,7 +75,7 @@ def prepare(request: Request, out: Path) -> None:
     for name, folder in folders.items():
         clips = _copy(folder, out / name)
         if clips and not (folder / "feats.scp").exists():
-            rates.append(lowest_sample_rate(clips))
+            rates += sample_rates(clips)
     enrolled = listed_speakers(out / "enroll")
     tests = listed_speakers(out / "test")
     trials = read_trials(request.paths["trials"], known={*enrolled, *enrolled.values(), *tests})
@@ -85,4 +85,4 @@ def prepare(request: Request, out: Path) -> None:
         not unknown, f"{len(unknown)} utterances in {trials.source} are not in {folders['test']}: {first_few(unknown)}"
     )
     write_trials(out / "trials", trials)
-    write_json(out / INFO, {"sample_rate": min(rates, default=None)})
+    write_json(out / INFO, rate_info(rates))

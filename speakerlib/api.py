@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from speakerlib.audio.reading import Channel, name_of
+from speakerlib.data.copies import Simulation
 from speakerlib.data.dataset import BATCH_FRAMES
 from speakerlib.data.frames import join
 from speakerlib.data.names import display_name, speaker_id
@@ -112,6 +113,17 @@ class Recognizer:
 
         return self._consult(score)
 
+    def embed(self, audio: Audio, sample_rate: float | None = None, *, scorer: Any = None) -> np.ndarray:
+        """The recording as one vector. By default it is an i-vector if the models have them, or else a supervector."""
+        frames = self.features(audio, sample_rate)
+        require(len(frames), f"{name_of(audio) or 'the audio'} holds no speech", AudioError)
+        spec = System(scorer).overriding(self._choice).scorer
+
+        def vector(now: Recognition) -> np.ndarray:
+            return now.embedder(spec).vectors(join([frames], ["the audio"], now.models.ubm.dim, "the UBM"))[0]
+
+        return self._consult(vector)
+
     def _who(self, top: int) -> Question:
         require(checked(top, int, "top") >= 1, f"top={top} must be at least 1")
         return self._consult(lambda now: now.who(top))
@@ -178,7 +190,10 @@ class Recognizer:
         """Adds a speaker, or extends one. Returns how many of the recordings were new."""
         require(recordings, f"there is no recording of {speaker} to add")
         front_end = self._front_end()
-        listen = partial(hear_voice, sample_rate=sample_rate, front_end=front_end, channel=self._channel)
+        simulation = self._consult(lambda now: Simulation(tuple(now.models.background.conditions)))
+        listen = partial(
+            hear_voice, sample_rate=sample_rate, front_end=front_end, channel=self._channel, simulation=simulation
+        )
         voices = list(self._engine.map(listen, recordings, "reading"))
         for audio, voice in zip(recordings, voices, strict=True):
             problem = f"{name_of(audio) or 'the audio'} holds no speech; nothing was added"
@@ -187,7 +202,7 @@ class Recognizer:
             models = writer.models
             require(models.front_end == front_end, f"{self._folder} was enrolled anew meanwhile; add {speaker} again")
             key = speaker_id(speaker, models)
-            if new := new_recordings(models, key, [voice.frames for voice in voices]):
+            if new := new_recordings(models, key, voices):
                 with editing_speakers(writer, models, self._engine) as edit:
                     add_recordings(models, edit, key, new)
         return len(new)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from speakerlib.audio.conditions import CLEAN
 from speakerlib.benchmark.commands import step
 from speakerlib.data.dataset import Dataset
 from speakerlib.data.writing import relist
@@ -17,7 +18,7 @@ from speakerlib.kaldi.data_dir import Clip, read_clips, read_speakers, write_dat
 from speakerlib.kaldi.trials import Trials, write_trials
 from speakerlib.store.editing import writing
 from speakerlib.store.models import Models, is_model_directory
-from speakerlib.store.records import CLEAN, UBM_FILE
+from speakerlib.store.records import UBM_FILE
 
 
 def wav_copies(data: Path, out: Path) -> int:

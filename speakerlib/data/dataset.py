@@ -1,5 +1,6 @@
 """A data directory of finished features, read in batches."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from speakerlib.audio.conditions import CLEAN, CONDITIONS
 from speakerlib.data.frames import MAX_MAGNITUDE, Frames, join
 from speakerlib.errors import InputError, require
 from speakerlib.frontend.settings import RECORD
@@ -17,6 +19,7 @@ from speakerlib.runtime.engine import batched
 from speakerlib.runtime.files import read_json
 
 NO_SPEECH = "utt2spk.no_speech"  # Utterances that the VAD left nothing of.
+COPIES = "copies.scp"  # The features of simulated copies, under the keys UTTERANCE/PIECE/CONDITION.
 BATCH_FRAMES = 32768
 BATCH_UTTERANCES = 128
 _ASSUMED_FRAMES = 2000  # For entries whose length only reading would tell.
@@ -51,6 +54,17 @@ class StoredBatch(NamedTuple):
         return join([entry.read() for entry in entries], [entry.where for entry in entries], dim, against)
 
 
+class StoredCopy(NamedTuple):
+    piece: int
+    condition: str
+    entry: Entry
+
+
+def batches_of(entries: Iterable[Entry], most: int = BATCH_UTTERANCES) -> Iterator[StoredBatch]:
+    runs = batched(extents(entries), lambda extent: extent.rows or _ASSUMED_FRAMES, BATCH_FRAMES, most)
+    return map(StoredBatch, runs)
+
+
 class Dataset:
     def __init__(self, folder: Path) -> None:
         require_folder(folder)
@@ -72,6 +86,19 @@ class Dataset:
         return read_speakers(self.folder, self.entries) | self.silent
 
     @cached_property
+    def copies(self) -> dict[str, list[StoredCopy]]:
+        """Of the utterances that have any. They include the clean pieces."""
+        copies: dict[str, list[StoredCopy]] = {}
+        path = self.folder / COPIES
+        for key, entry in read_script(path).items() if path.exists() else ():
+            parts = re.fullmatch(r"(.+)/(\d{1,9})/(\w+)", key)
+            if not parts or parts[3] not in (CLEAN, *CONDITIONS):
+                raise InputError(f"{entry.where} is not named UTTERANCE/PIECE/CONDITION; make the features again")
+            if parts[1] in self.entries:
+                copies.setdefault(parts[1], []).append(StoredCopy(int(parts[2]), parts[3], entry))
+        return copies
+
+    @cached_property
     def dim(self) -> int:
         for entry in self.entries.values():
             if (matrix := entry.read()).size:
@@ -80,6 +107,4 @@ class Dataset:
 
     def batches(self, keys: Iterable[str], most: int = BATCH_UTTERANCES) -> Iterator[StoredBatch]:
         """Those of the utterances that hold speech, in order."""
-        entries = (self.entries[key] for key in keys if key not in self.silent)
-        runs = batched(extents(entries), lambda extent: extent.rows or _ASSUMED_FRAMES, BATCH_FRAMES, most)
-        return map(StoredBatch, runs)
+        return batches_of((self.entries[key] for key in keys if key not in self.silent), most)

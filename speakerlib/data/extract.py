@@ -4,6 +4,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
 from operator import attrgetter
@@ -13,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerlib.audio.reading import Channel, audio_place, has_random_access, naming, open_clip
-from speakerlib.data.dataset import NO_SPEECH
+from speakerlib.data.copies import NO_SIMULATION, Copy, Simulation, background_sample
+from speakerlib.data.dataset import COPIES, NO_SPEECH
 from speakerlib.data.frames import require_finite
 from speakerlib.data.recordings import hear_clip, only_voice
 from speakerlib.errors import AudioError, InputError, first_few, require
@@ -41,9 +43,12 @@ class Utterance(NamedTuple):
     frames: np.ndarray
     positions: np.ndarray  # Each frame's number in the utterance.
     seconds: float
+    copies: Sequence[Copy] = ()
 
 
-def from_audio(front_end: FrontEnd, channel: Channel, clips: Sequence[Clip]) -> list[Utterance]:
+def from_audio(
+    front_end: FrontEnd, channel: Channel, clips: Sequence[Clip], simulation: Simulation = NO_SIMULATION
+) -> list[Utterance]:
     """The clips of one recording are read in one pass, so its command runs once and it is decoded once."""
     utterances = {}
     for _, group in groupby(sorted(clips, key=attrgetter("source", "start")), attrgetter("source")):
@@ -51,8 +56,8 @@ def from_audio(front_end: FrontEnd, channel: Channel, clips: Sequence[Clip]) -> 
         with open_clip(parts[0]) as sound:
             for clip in parts:
                 with naming(clip.source, clip.where):
-                    heard = only_voice(hear_clip(sound, clip, front_end, channel))
-                utterances[clip.key] = Utterance(clip.key, heard.frames, heard.positions, heard.seconds)
+                    heard = only_voice(hear_clip(sound, clip, front_end, channel, simulation=simulation))
+                utterances[clip.key] = Utterance(clip.key, heard.frames, heard.positions, heard.seconds, heard.copies)
     return [utterances[clip.key] for clip in clips]
 
 
@@ -120,11 +125,25 @@ def uses_raw_features(data: Path, front_end: FrontEnd) -> bool:
     return (data / "feats.scp").is_file() and (data / "vad.scp").is_file() and front_end.can_use_kaldi_feats
 
 
+def starts_from_audio(data: Path, front_end: FrontEnd) -> bool:
+    return (data / "wav.scp").is_file() and not uses_raw_features(data, front_end)
+
+
+def sampled(simulation: Simulation, data: Path) -> Simulation:
+    """Of a background, only so much is copied as back ends learn from."""
+    if not (simulation.conditions and (data / "wav.scp").is_file() and (clips := read_clips(data))):
+        return simulation
+    return replace(simulation, sample=background_sample(read_speakers(data, clips)))
+
+
 def _extract(
-    data: Path, front_end: FrontEnd, channel: Channel, described: bool, engine: Engine
+    data: Path, front_end: FrontEnd, channel: Channel, described: bool, simulation: Simulation, engine: Engine
 ) -> tuple[list[str], Iterator[list[Utterance]]]:
     """The utterances' ids, and their features as they are computed."""
     if uses_raw_features(data, front_end):
+        require(
+            not simulation.conditions, f"conditions= needs audio, but these features would come from {data}/feats.scp"
+        )
         log.info("%s: starting from Kaldi's feats.scp and vad.scp", data)
         entries = read_script(data / "feats.scp")
         vads = read_script(data / "vad.scp")
@@ -145,7 +164,7 @@ def _extract(
     log.info("%s: starting from wav.scp", data)
     tasks = audio_tasks(data)
     keys = [clip.key for task in tasks for clip in task]
-    return keys, engine.map(partial(from_audio, front_end, channel), tasks, "features")
+    return keys, engine.map(partial(from_audio, front_end, channel, simulation=simulation), tasks, "features")
 
 
 class _Stored(NamedTuple):
@@ -165,22 +184,35 @@ def _spans(positions: np.ndarray) -> str:
     return " ".join(f"{first} {last + 1}" for first, last in zip(firsts, lasts, strict=True))
 
 
-def _write_archive(path: Path, results: Iterable[list[Utterance]]) -> dict[str, _Stored]:
-    """Of the utterances that hold speech."""
+def _write_archive(path: Path, results: Iterable[list[Utterance]]) -> tuple[dict[str, _Stored], dict[str, int]]:
+    """The utterances that hold speech, and the offsets of their copies."""
     stored = {}
+    copy_offsets: dict[str, int] = {}
     with path.open("wb") as stream:
         for batch in results:
             spoken = [utterance for utterance in batch if len(utterance.frames)]
-            content, offsets = archive_of({utterance.key: utterance.frames for utterance in spoken})
+            copies = {
+                f"{utterance.key}/{copy.piece:04d}/{copy.condition}": copy.frames
+                for utterance in spoken
+                for copy in utterance.copies
+            }
+            content, offsets = archive_of({utterance.key: utterance.frames for utterance in spoken} | copies)
             start = stream.tell()
             stream.write(content)
-            for key, frames, positions, seconds in spoken:
+            copy_offsets |= {key: start + offsets[key] for key in copies}
+            for key, frames, positions, seconds, _ in spoken:
                 stored[key] = _Stored(start + offsets[key], len(frames), frames.shape[1], seconds, _spans(positions))
-    return stored
+    return stored, copy_offsets
 
 
 def make_features(
-    data: Path, out: Path, front_end: FrontEnd, engine: Engine, channel: Channel = None, described: bool = False
+    data: Path,
+    out: Path,
+    front_end: FrontEnd,
+    engine: Engine,
+    channel: Channel = None,
+    described: bool = False,
+    simulation: Simulation = NO_SIMULATION,
 ) -> None:
     """`described` says that the MFCC and VAD options are those that Kaldi's raw features, if any, were made with."""
     require_folder(data)
@@ -188,7 +220,7 @@ def make_features(
     theirs = any((out / name).exists() for name in ("wav.scp", "vad.scp", "feats.scp", "utt2spk", "final.dubm"))
     ours = (out / NO_SPEECH).exists() and not (out / "vad.scp").exists()
     require(ours or not theirs, f"{out} holds data that this step did not write; choose another out=")
-    keys, results = _extract(data, front_end, channel, described, engine)
+    keys, results = _extract(data, front_end, channel, described, simulation, engine)
     speakers = read_speakers(data, keys)
     sexes = read_optional(data, "spk2gender")
     described = described or not uses_raw_features(data, front_end)
@@ -202,7 +234,7 @@ def make_features(
 
     with output_folder(out, "feats.scp", delete_earlier) as staging:
         earlier += out.glob("feats.????????.ark") if ours else ()
-        stored = _write_archive(staging / archive.name, results)
+        stored, copies = _write_archive(staging / archive.name, results)
         examples = {entry.dim: f"{key} gives {entry.dim}" for key, entry in stored.items()}
         require(len(examples) < 2, f"{data} mixes feature dimensions: {', '.join(examples.values())}")
         silent = sorted(set(keys) - set(stored))
@@ -218,6 +250,7 @@ def make_features(
         write_table(staging / NO_SPEECH, ((key, speakers[key]) for key in silent))
         write_speakers(staging, {key: speakers[key] for key in stored}, sexes)
         write_json(staging / RECORD, front_end.record(described))
-        if ours and not (staging / "spk2gender").exists():
-            earlier.append(out / "spk2gender")
+        if copies:
+            write_table(staging / COPIES, ((key, f"{archive}:{offset}") for key, offset in copies.items()))
+        earlier += [out / name for name in ("spk2gender", COPIES) if ours and not (staging / name).exists()]
     log.info("%s: %d utterances, %d frames", out, len(stored), sum(entry.frames for entry in stored.values()))

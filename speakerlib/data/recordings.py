@@ -7,8 +7,10 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from speakerlib.audio.conditions import TELEPHONE_RATE
 from speakerlib.audio.reading import WHOLE, Channel, name_of, naming, open_audio, read_voices
 from speakerlib.audio.sound import Blocks, Sound, resampled
+from speakerlib.data.copies import NO_SIMULATION, Copier, Copy, Simulation
 from speakerlib.errors import AudioError, require
 from speakerlib.frontend.chain import Features, features_of_blocks
 from speakerlib.frontend.settings import FrontEnd
@@ -26,23 +28,36 @@ class Heard(NamedTuple):
     seconds: float  # The recording's length, silence included.
     channel: int | None  # None where the channels are one voice.
     speech_frames: int  # Fewer than `frames` where the front end's own detector takes noise for speech.
+    copies: Sequence[Copy] = ()  # In simulated conditions.
 
     @staticmethod
-    def of(found: Features, channel: int | None) -> "Heard":
+    def of(found: Features, channel: int | None, copies: Sequence[Copy] = ()) -> "Heard":
         kept = len(found.frames)
         speech_frames = kept if found.speech_frames is None else min(kept, found.speech_frames)
-        return Heard(found.frames, found.positions, found.seconds, channel, speech_frames)
+        return Heard(found.frames, found.positions, found.seconds, channel, speech_frames, copies)
 
 
-def hear(audio: Audio, sample_rate: float | None, front_end: FrontEnd, channel: Channel) -> list[Heard]:
+def hear(
+    audio: Audio,
+    sample_rate: float | None,
+    front_end: FrontEnd,
+    channel: Channel,
+    simulation: Simulation = NO_SIMULATION,
+) -> list[Heard]:
     """One result, or with channel="each" one for each side of a call. A bad recording raises `AudioError`."""
     with naming(name_of(audio)), open_audio(audio, sample_rate) as sound:
-        return hear_clip(sound, WHOLE, front_end, channel, check_speech=True)
+        return hear_clip(sound, WHOLE, front_end, channel, check_speech=True, simulation=simulation)
 
 
-def hear_voice(audio: Audio, sample_rate: float | None, front_end: FrontEnd, channel: Channel) -> Heard:
+def hear_voice(
+    audio: Audio,
+    sample_rate: float | None,
+    front_end: FrontEnd,
+    channel: Channel,
+    simulation: Simulation = NO_SIMULATION,
+) -> Heard:
     """Like `hear`, where one voice is needed."""
-    sides = hear(audio, sample_rate, front_end, channel)
+    sides = hear(audio, sample_rate, front_end, channel, simulation)
     with naming(name_of(audio)):
         return only_voice(sides)
 
@@ -55,21 +70,32 @@ def only_voice(sides: list[Heard]) -> Heard:
 
 
 def hear_clip(
-    sound: Sound, clip: Clip, front_end: FrontEnd, channel: Channel, check_speech: bool = False
+    sound: Sound,
+    clip: Clip,
+    front_end: FrontEnd,
+    channel: Channel,
+    check_speech: bool = False,
+    simulation: Simulation = NO_SIMULATION,
 ) -> list[Heard]:
     """Positions count from the clip's start. `check_speech` asks the speech detector, whatever the front end."""
     rate = front_end.mfcc.sample_frequency
+    is_telephone = sound.rate >= TELEPHONE_RATE
+    other_remedy = ", or with the phone condition and features.upsample=true" if is_telephone else ""
     require(
-        sound.rate >= rate,
+        sound.rate >= rate or (is_telephone and front_end.upsample),
         f"the audio is sampled at {sound.rate:g} Hz, but the front end needs {rate:g} Hz; "
-        f"use models made with features.mfcc.sample_frequency={sound.rate:g}",
+        f"use models made with features.mfcc.sample_frequency={sound.rate:g}{other_remedy}",
         AudioError,
     )
     if channel is None and front_end.first_channel:
         channel = 0
 
-    def features(blocks: Blocks) -> Features:
-        return features_of_blocks(resampled(blocks, sound.rate, rate), front_end, check_speech)
+    def features(blocks: Blocks) -> tuple[Features, list[Copy]]:
+        blocks = resampled(blocks, sound.rate, rate)
+        if not simulation.conditions:
+            return features_of_blocks(blocks, front_end, check_speech), []
+        copier = Copier(front_end, simulation, clip.key)
+        return features_of_blocks(copier.watching(blocks), front_end, check_speech), copier.copies
 
     voices = read_voices(sound, clip, channel, features)
-    return [Heard.of(found, side) for side, found in voices]
+    return [Heard.of(found, side, copies) for side, (found, copies) in voices]

@@ -15,7 +15,7 @@ from speakerlib.kernels import trajectories
 from speakerlib.kernels.buffers import LINE, aligned
 from speakerlib.kernels.simd import LANES
 
-_CHECK = Vad("speech", frames_context=5, proportion_threshold=0.12)  # Counts frames as the default front end does.
+_CHECK = Vad("speech", frames_context=5, proportion_threshold=0.12)  # For front ends with another detector.
 
 
 class Features(NamedTuple):

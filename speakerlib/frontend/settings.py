@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 MIN_RATE = 1000
 RECORD = "front_end.json"  # Says how the features in, or behind, a folder were made.
-_INTERCHANGEABLE = ("dither", "first_channel")  # Features that differ only in these fit the same models.
+_INTERCHANGEABLE = ("dither", "first_channel", "upsample")  # Features that differ only in these fit the same models.
 
 
 @dataclass(frozen=True)
@@ -102,6 +102,7 @@ class FrontEnd:
     norm_window: int = 300
     norm_before_vad: bool = True
     first_channel: bool = False  # Of several channels take channel 0, as Kaldi does, unless one is chosen.
+    upsample: bool = False  # Take audio from 8 kHz up. It suits models that have learnt the telephone condition.
 
     def __post_init__(self) -> None:
         require(0 <= self.delta_order <= 4, f"delta_order={self.delta_order} must be 0 to 4")

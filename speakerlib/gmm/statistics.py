@@ -1,5 +1,6 @@
 """Sufficient statistics against a UBM, and MAP adaptation of its means."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +13,33 @@ _ENROLMENT_BEAM = 16.0  # Leaves out posteriors below 1e-7 of the frame's best.
 _FLOAT32_RUN = 8192  # Frames that one float32 sum takes in without drifting.
 
 
-class Statistics(NamedTuple):
-    """Of S speakers: counts (S, M) and sums of frames (S, M, D), each weighted by the component's posterior."""
-
+class _Sums(NamedTuple):
     counts: np.ndarray
     sums: np.ndarray
 
+
+class Statistics(_Sums):
+    """Of S speakers: counts (S, M) and sums of frames (S, M, D), each weighted by the component's posterior."""
+
+    copies: Sequence["Statistics"] = ()  # Of the same speech in each simulated condition; zeros where there is none.
+
     @staticmethod
-    def unpack(packed: np.ndarray) -> "Statistics":
+    def unpack(packed: np.ndarray, copies: Sequence[np.ndarray] = ()) -> "Statistics":
         """From rows of [sum, count]."""
-        return Statistics(packed[..., -1], packed[..., :-1])
+        statistics = Statistics(packed[..., -1], packed[..., :-1])
+        statistics.copies = [Statistics.unpack(copy) for copy in copies]
+        return statistics
+
+    def totals(self, ubm: DiagGmm) -> np.ndarray:
+        """float32 (S, M, D + 1): sums of posterior * [(frame - mean) / deviation, 1]."""
+        counts = self.counts[..., None]
+        return np.concatenate([(self.sums - counts * ubm.means) / ubm.deviations, counts], axis=-1, dtype=np.float32)
+
+    def pooled(self, ubm: DiagGmm, compensate: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+        """The `totals` of all conditions, each compensated, scaled to the speech that was really heard."""
+        totals = np.sum([compensate(heard.totals(ubm)) for heard in (self, *self.copies)], axis=0)
+        shares = self.counts.sum(axis=1) / np.maximum(totals[..., -1].sum(axis=1), 1e-9)
+        return totals * shares.astype(np.float32)[:, None, None]
 
     def map_means(self, ubm: DiagGmm, relevance: float = 16.0) -> np.ndarray:
         """The adapted means (S, M, D)."""

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 CACHE = "cache"
 SWEEP = "sweep"
 SCRATCH = "scratch-"  # Starts the name of a folder that a killed run may leave in the cache.
-_STAGES = {"data": 0, "features": 1, "ubm": 2, "models": 3, "scores": 5}
+_STAGES = {"data": 0, "features": 1, "ubm": 2, "fitted": 2, "models": 3, "scores": 5}
 _DONE = ".done.json"
 _MAKING = ".making"
 _USES = ".uses"
@@ -107,7 +107,8 @@ class Product:
 
 def note_use(output: Path, products: Sequence[Product]) -> None:
     """Says that the latest run into `output` needs these products, which are all of one kind."""
-    write_text(output / _USES / products[0].kind, "".join(f"{product.folder.name}\n" for product in products))
+    if products:
+        write_text(output / _USES / products[0].kind, "".join(f"{product.folder.name}\n" for product in products))
 
 
 def prune(root: Path) -> tuple[int, int]:

@@ -11,8 +11,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from speakerlib.audio.conditions import TELEPHONE_RATE
 from speakerlib.data import extract
+from speakerlib.data.copies import NO_SIMULATION, Simulation
 from speakerlib.data.dataset import listed_speakers
+from speakerlib.errors import require
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.gmm.em import Em
 from speakerlib.kaldi.data_dir import read_optional
@@ -24,19 +27,21 @@ from speakerlib.kaldi.trials import Trials, read_trials
 from speakerlib.local import corpus_module
 from speakerlib.local.corpus import INFO
 from speakerlib.pipeline.cache import CACHE, SWEEP, Product, note_use
-from speakerlib.pipeline.plan import Plan, Row
+from speakerlib.pipeline.plan import Plan, Row, Speakers
 from speakerlib.runtime.code import code_digest
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import checksum, file_checksum, fingerprint, read_json, stamp
+from speakerlib.scorers.base import Scorer
+from speakerlib.scorers.learning import learners
 from speakerlib.scorers.registry import create_scorer, identity
 from speakerlib.search import scoring
 from speakerlib.store.records import UBM_FILE
-from speakerlib.training import enrolment, ubm
+from speakerlib.training import background, enrolment, ubm
 
 SETS = ("train", "enroll", "test", "strangers", "everything")
 _SCORE_FILES = ("scores", "raw_scores", "identified", "cost.json", "metrics.json", "llr")
 _AUDIO_LIBRARIES = ("av", "soundfile", "soxr")
-_COHORT_SPEAKERS = 20
+_SIMULATED_SETS = ("train", "enroll", "everything")
 
 
 @cache
@@ -64,6 +69,7 @@ class Experiment:
         # Each product checks its files once, so it is kept.
         self.features = cache(self._features)
         self.ubm = cache(self._ubm)
+        self.fitted = cache(self._fitted)
         self.models = cache(self._models)
         self._scores: dict[str, Product] = {}
 
@@ -105,11 +111,34 @@ class Experiment:
     def trials(self) -> Trials:
         return read_trials(self.data.require() / "trials", known=EVERY_ID)
 
+    def _is_audio(self, name: str) -> bool:
+        return extract.starts_from_audio(self.data.require() / name, self.plan.front_end)
+
+    @cached_property
+    def _has_background_audio(self) -> bool:
+        return self._is_audio("train")
+
+    def simulation(self, name: str) -> Simulation:
+        """Copies are of use only if the background has them too."""
+        is_simulated = name in _SIMULATED_SETS and self._is_audio(name) and self._has_background_audio
+        return self.plan.simulation if is_simulated else NO_SIMULATION
+
+    def is_sampled(self, name: str) -> bool:
+        """Whether only a part of the set is copied. A background that is enrolled too is copied whole."""
+        if name != "train" or not self.simulation(name).conditions:
+            return False
+        return _contents(self.data.require() / "train") != _contents(self.data.require() / "enroll")
+
     @cached_property
     def front_end(self) -> FrontEnd:
-        """The planned one, at the corpus's sample rate if that is lower and nothing fixes the rate."""
-        front_end = self.plan.front_end
+        """The planned one, at the corpus's sample rate if that is lower and nothing fixes the rate.
+
+        Where narrower recordings can be upsampled, the rate of most of them decides, and otherwise the lowest.
+        """
+        front_end = self.simulation("train").suiting(self.plan.front_end)
         rate = self.info.get("sample_rate")
+        if front_end.upsample and rate and rate >= TELEPHONE_RATE:
+            rate = self.info.get("usual_rate", rate)
         if rate is None or self.plan.rate_is_fixed or rate >= front_end.mfcc.sample_frequency:
             return front_end
         return replace(front_end, mfcc=replace(front_end.mfcc, sample_frequency=float(rate)))
@@ -118,7 +147,8 @@ class Experiment:
         folder = self.data.require() / name
         settings = asdict(self.front_end), self.plan.channel, (folder / "vad.scp").exists() and self.plan.describes_mfcc
         libraries = [version(library) for library in _AUDIO_LIBRARIES]
-        return self._product("features", extract.__name__, settings, libraries, _contents(folder))
+        copies = self.simulation(name).inputs(), self.is_sampled(name)
+        return self._product("features", extract.__name__, settings, copies, libraries, _contents(folder))
 
     def _ubm(self, em: Em) -> Product:
         return self._product("ubm", ubm.__name__, self.features("train").identity, asdict(em))
@@ -126,15 +156,30 @@ class Experiment:
     def ubm_file(self, em: Em) -> Path:
         return self.plan.ubm or self.ubm(em).require() / UBM_FILE
 
+    def _ubm_identity(self, em: Em) -> str:
+        return file_checksum(self.plan.ubm) if self.plan.ubm else self.ubm(em).identity
+
+    def learners(self, em: Em) -> dict[str, Scorer]:
+        """The scorers that learn with this UBM, by `fit_key`."""
+        usual = self.plan.usual_scorers if self._has_background_audio else []
+        found = learners(map(create_scorer, [*usual, *(row.system.scorer for row in self.rows if row.em == em)]))
+        require(not found or "train" in self.sets, f"{', '.join(found)} must learn from a background; give train_data=")
+        return dict(sorted(found.items()))
+
+    def _fitted(self, em: Em, key: str) -> Product:
+        _, code, _ = identity(self.learners(em)[key])
+        speech = self.features("train").identity
+        return self._product("fitted", background.__name__, self._ubm_identity(em), speech, key, code)
+
     @cached_property
     def model_utterances(self) -> dict[str, list[str]]:
         return enrolment.model_utterances(listed_speakers(self.data.require() / "enroll"), self.trials)
 
     def _models(self, em: Em) -> Product:
         speech = self.features("enroll").identity, self.model_utterances
-        background = file_checksum(self.plan.ubm) if self.plan.ubm else self.ubm(em).identity
+        learnt = [self.fitted(em, key).identity for key in self.learners(em)]
         cohort = (self.features("train").identity, self.plan.cohort_size) if "train" in self.sets else None
-        return self._product("models", enrolment.__name__, speech, background, cohort)
+        return self._product("models", enrolment.__name__, speech, self._ubm_identity(em), learnt, cohort)
 
     def scores(self, row: Row) -> Product:
         if row.label not in self._scores:
@@ -149,9 +194,8 @@ class Experiment:
 
     @cached_property
     def rows(self) -> list[Row]:
-        return self.plan.rows(self._has_cohort)
-
-    def _has_cohort(self) -> bool:
-        """Normalising by a few speakers, or by the enrolled ones, does more harm than good."""
-        background, enrolled = (read_optional(self.data.require() / name, "utt2spk") for name in ("train", "enroll"))
-        return len({*background.values()} - {*enrolled.values()}) >= _COHORT_SPEAKERS
+        trained, enrolled = (
+            set(read_optional(self.data.require() / name, "utt2spk").values()) for name in ("train", "enroll")
+        )
+        speakers = Speakers(len(trained & enrolled), len(trained - enrolled), self._has_background_audio)
+        return self.plan.rows(speakers)

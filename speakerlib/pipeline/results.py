@@ -52,6 +52,12 @@ def measure(experiment: Experiment) -> list[Metrics]:
 
 def _notes(experiment: Experiment, first: Metrics) -> list[str]:
     notes = list(experiment.info.get("notes", []))
+    rate = experiment.front_end.mfcc.sample_frequency
+    if (
+        "narrowest" in experiment.info
+        and experiment.info["sample_rate"] == rate < experiment.plan.front_end.mfcc.sample_frequency
+    ):
+        notes.append(f"All audio is used at {rate:g} Hz, the rate of {experiment.info['narrowest']}.")
     if "eer_percent" not in first:
         notes.append("The trials lack target or nontarget labels, so there are scores but no error rates.")
     if first.get("rejected_trials") and not create_scorer(experiment.rows[0].system.scorer).shortlist():

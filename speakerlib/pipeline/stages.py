@@ -7,10 +7,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from speakerlib.data.dataset import Dataset, listed_speakers
-from speakerlib.data.extract import make_features, uses_raw_features
+from speakerlib.data.extract import make_features, sampled, uses_raw_features
 from speakerlib.errors import first_few, require
 from speakerlib.gmm.em import Em
+from speakerlib.gmm.model import DiagGmm
 from speakerlib.kaldi.trials import write_scores
 from speakerlib.kernels.jit import working_time
 from speakerlib.local import corpus_module
@@ -18,13 +21,17 @@ from speakerlib.local.corpus import INFO, Request
 from speakerlib.pipeline.experiment import SETS, Experiment
 from speakerlib.pipeline.plan import Row
 from speakerlib.runtime.files import output_folder, write_json
+from speakerlib.scorers.base import Fitted, Scorer
+from speakerlib.scorers.learning import fit_key, learn
 from speakerlib.search.conversion import describe, store_tables
 from speakerlib.search.gallery import Gallery
 from speakerlib.search.scoring import Ranking, identify, score_trials
 from speakerlib.store import tables
-from speakerlib.store.models import Models
+from speakerlib.store.models import Models, front_end_of_ubm
 from speakerlib.training import ubm
+from speakerlib.training.background import BackgroundSpeech
 from speakerlib.training.enrolment import Enrolment
+from speakerlib.training.mismatch import require_fit
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +68,10 @@ def _extract(experiment: Experiment, name: str, out: Path) -> None:
         shutil.copytree(data, out, dirs_exist_ok=True)
     else:
         plan = experiment.plan
-        make_features(data, out, experiment.front_end, experiment.engine, plan.channel, plan.describes_mfcc)
+        simulation = experiment.simulation(name)
+        if experiment.is_sampled(name):
+            simulation = sampled(simulation, data)
+        make_features(data, out, experiment.front_end, experiment.engine, plan.channel, plan.describes_mfcc, simulation)
 
 
 def _require_features(experiment: Experiment, name: str, needed: Iterable[str]) -> None:
@@ -93,22 +103,47 @@ def _train(experiment: Experiment, em: Em, out: Path) -> None:
     ubm.train_ubm(Dataset(experiment.features("train").require()), out, em, experiment.engine)
 
 
+def _fit(experiment: Experiment, em: Em, scorer: Scorer, out: Path) -> None:
+    data = Dataset(experiment.features("train").require())
+    path = experiment.ubm_file(em)
+    gmm = DiagGmm.read(path)
+    require_fit(data, gmm, front_end_of_ubm(path), f"the UBM {path}")
+    log.info("%s: learning %s", data.folder, fit_key(scorer))
+    for name, value in learn(scorer, gmm, BackgroundSpeech(data, gmm, experiment.engine)).items():
+        if isinstance(value, bytes):
+            (out / name).write_bytes(value)
+        else:
+            np.save(out / f"{name}.npy", value)
+
+
+def _read_fitted(folder: Path) -> Fitted:
+    return {path.stem: np.load(path) if path.suffix else path.read_bytes() for path in sorted(folder.glob("[!.]*"))}
+
+
 def train_ubm(experiment: Experiment) -> None:
+    """The UBM, and then what the scorers learn with it."""
     plan = experiment.plan
     if plan.ubm:
         log.info("using the UBM %s", plan.ubm)
         if not plan.ubm.resolve().is_relative_to((experiment.output / "ubm").resolve()):
             experiment.link("ubm", None)
-        return
-    experiment.make({experiment.ubm(em): partial(_train, experiment, em) for em in plan.ems})
-    experiment.link("ubm", experiment.ubm(plan.ems[0]))
+    else:
+        experiment.make({experiment.ubm(em): partial(_train, experiment, em) for em in plan.ems})
+        experiment.link("ubm", experiment.ubm(plan.ems[0]))
+    fits = {
+        experiment.fitted(em, key): partial(_fit, experiment, em, scorer)
+        for em in plan.ems
+        for key, scorer in experiment.learners(em).items()
+    }
+    experiment.make(fits)
 
 
 def enrolment_of(experiment: Experiment, name: str, em: Em) -> Enrolment:
     data = Dataset(experiment.features(name).require())
     cohort = Dataset(experiment.features("train").require()) if "train" in experiment.sets else None
     utterances = experiment.model_utterances if name == "enroll" else None
-    return Enrolment(data, experiment.ubm_file(em), utterances, cohort, experiment.plan.cohort_size)
+    fitted = {key: _read_fitted(experiment.fitted(em, key).require()) for key in experiment.learners(em)}
+    return Enrolment(data, experiment.ubm_file(em), utterances, cohort, experiment.plan.cohort_size, fitted)
 
 
 def _enroll(experiment: Experiment, em: Em, out: Path) -> None:

@@ -16,11 +16,14 @@ from speakerlib.gmm.em import MIN_FRAMES_PER_GAUSSIAN, Em
 from speakerlib.kaldi.trials import Trials
 from speakerlib.pipeline.cache import SCRATCH
 from speakerlib.runtime.engine import Engine
+from speakerlib.scorers.learning import learn, learners
+from speakerlib.scorers.registry import create_scorer
 from speakerlib.search.gallery import Gallery
 from speakerlib.search.scoring import score_trials
 from speakerlib.store.models import Models
 from speakerlib.store.records import UBM_FILE
 from speakerlib.system import FullSystem
+from speakerlib.training.background import BackgroundSpeech
 from speakerlib.training.enrolment import Enrolment, model_utterances
 from speakerlib.training.ubm import count_frames, fit_ubm
 
@@ -46,7 +49,11 @@ def stranger_scores(
             folder = Path(name)
             ubm = fit_ubm(train, keys, replace(em, num_gauss=size), engine, folder)
             (folder / UBM_FILE).write_bytes(ubm.to_bytes())
-            Enrolment(train, folder / UBM_FILE, kept).write(folder, engine)
+            fitted = {
+                key: learn(scorer, ubm, BackgroundSpeech(train, ubm, engine, keys))
+                for key, scorer in learners([create_scorer(system.scorer)]).items()
+            }
+            Enrolment(train, folder / UBM_FILE, kept, fitted=fitted).write(folder, engine)
             trials = Trials(list(kept), tests, *np.indices((len(kept), len(tests))).reshape(2, -1))
             scores.append(score_trials(Gallery(Models.open(folder), system, engine), test, trials, engine))
     return np.concatenate(scores)

@@ -1,13 +1,14 @@
 """The one interface behind which every back end stands."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from speakerlib.data.frames import Frames
+from speakerlib.errors import InputError
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Alignment, Arrays, Selector
 from speakerlib.gmm.statistics import Statistics
@@ -21,6 +22,7 @@ _THREAD_WORK = 8e6
 
 Value = TypeVar("Value")
 Source = Callable[[np.ndarray | None], np.ndarray]  # From a mask of wanted speakers to a whole array.
+Fitted = Mapping[str, Any]  # What a scorer has learnt: named arrays, or the bytes of files in formats of their own.
 
 
 def row_length(elements: int) -> int:
@@ -110,6 +112,11 @@ class Batch:
         return self.moment_rows[:, : self.ubm.size * (self.ubm.dim + 1)].reshape(len(self), self.ubm.size, -1)
 
     @property
+    def totals(self) -> np.ndarray:
+        """`moments` as sums over frames."""
+        return self.once("totals", lambda: self.moments * self.lengths.astype(np.float32)[:, None, None])
+
+    @property
     def moment_rows(self) -> np.ndarray:
         """`moments` with each utterance flat and padded to `row_length`."""
         return self.once("moments", self._gather_moments)
@@ -122,12 +129,33 @@ class Batch:
         return rows
 
 
+class BackgroundBatch(NamedTuple):
+    """Pieces of a few seconds each, from the background's speech. All of a speaker's pieces come in one batch."""
+
+    totals: np.ndarray  # (pieces, M, D + 1), as in a `Batch`.
+    speakers: np.ndarray  # Each piece's speaker, by name.
+    conditions: np.ndarray  # "clean", or the simulated condition.
+
+
+Background = Iterable[BackgroundBatch]  # It may be gone through any number of times.
+
+
 @dataclass(frozen=True)
 class Scorer(ABC):
     """A back end. Its dataclass fields are its options. It does no I/O, ranking or parallel work."""
 
     # Options that `convert` does not depend on, so that changing them keeps stored tables valid.
     scoring_options: ClassVar[tuple[str, ...]] = ()
+    # The options that `fit` depends on, if not all the others.
+    fitting_options: ClassVar[tuple[str, ...] | None] = None
+
+    def fit(self, ubm: DiagGmm, background: Background) -> Fitted:
+        """What the scorer learns from other people's speech. Its other methods then find that in `fitted`."""
+        return {}
+
+    @property
+    def fitted(self) -> Fitted:
+        return vars(self).get("_fitted", {})
 
     @abstractmethod
     def convert(self, ubm: DiagGmm, statistics: Statistics) -> Arrays:
@@ -140,6 +168,10 @@ class Scorer(ABC):
     def shared(self, ubm: DiagGmm) -> Arrays:
         """Arrays that all speakers share. `score` finds them in `models` too."""
         return {}
+
+    def embed(self, ubm: DiagGmm, totals: np.ndarray) -> np.ndarray:
+        """A vector for each utterance."""
+        raise InputError(f"the scorer {type(self).__name__} has no vectors; choose scorer=ivector, isv or gmm")
 
     def size(self, ubm: DiagGmm, speakers: int) -> int:
         """The bytes that converting takes, so that what cannot fit is refused first; 0 if unknown."""

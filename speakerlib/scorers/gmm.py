@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from speakerlib.errors import require
+from speakerlib.gmm import subspace
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Arrays
 from speakerlib.gmm.statistics import Statistics
@@ -65,6 +66,11 @@ def product_scores(utterances: np.ndarray, models: np.ndarray, batch: Batch, wan
     return sums
 
 
+def supervectors(ubm: DiagGmm, totals: np.ndarray, relevance: float) -> np.ndarray:
+    """MAP's shifts, so weighted that a squared distance bounds the divergence of two models (Campbell et al.)."""
+    return subspace.flat(subspace.shifts(totals, relevance) * np.sqrt(ubm.weights, dtype=np.float32)[:, None])
+
+
 @dataclass(frozen=True)
 class MapScorer(Scorer):
     """A scorer of MAP-adapted means."""
@@ -73,6 +79,9 @@ class MapScorer(Scorer):
 
     def __post_init__(self) -> None:
         require(self.relevance > 0, f"scorer.relevance={self.relevance:g} must be above 0")
+
+    def embed(self, ubm: DiagGmm, totals: np.ndarray) -> np.ndarray:
+        return supervectors(ubm, totals, self.relevance)
 
 
 @dataclass(frozen=True)

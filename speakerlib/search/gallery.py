@@ -14,6 +14,7 @@ from speakerlib.gmm.selection import Arrays, Selector, select_exact, select_sq, 
 from speakerlib.runtime.code import code_digest
 from speakerlib.runtime.engine import Engine, available_cores
 from speakerlib.scorers.base import Batch, Scorer
+from speakerlib.scorers.learning import learners
 from speakerlib.scorers.registry import create_scorer, identity
 from speakerlib.search.bank import Bank, Pairs, require_room
 from speakerlib.search.normalisation import Cohort, Normaliser
@@ -58,7 +59,7 @@ class Gallery:
         self.models = models
         self.system = system
         self.ubm = models.ubm
-        self.scorer = create_scorer(system.scorer).answering(answers)
+        self.scorer = models.fitted_scorer(create_scorer(system.scorer).answering(answers))
         self._engine = engine
         self._opened_with = answers, groups
         self._tables = tables or Tables(models.folder)
@@ -70,7 +71,8 @@ class Gallery:
         self.owners = [speaker.person for speaker in members]
         require_room(self.scorer, system.name, self.ubm, len(members))
 
-        key = self._basis, identity(self.scorer, tables_only=True)
+        learnt = [repr(models.background.fitted[name]) for name in learners([self.scorer])]
+        key = self._basis, learnt, identity(self.scorer, tables_only=True)
         parts = [Part(number, models.manifest.groups[number], "speakers") for number in groups]
         shared = self._tables.shared("shared", key, partial(self.scorer.shared, self.ubm))
         self.table = self._tables.get(system.name, key, parts, self._convert)
@@ -81,7 +83,7 @@ class Gallery:
 
         self._normaliser = None
         if system.norm != "none":
-            cohort = Cohort(models, system, self._basis, self._batch, self._tables, engine)
+            cohort = Cohort(models, system, (self._basis, learnt), self._batch, self._tables, engine)
             self._normaliser = Normaliser(cohort, self._bank.final(), parts, self.scorer.final(shared.arrays)[1])
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.runtime.engine import Engine
 from speakerlib.scorers.registry import create_scorer
 from speakerlib.search.decisions import FEWEST_FRAMES, Calibrated, Match, People, Policy, system_of
+from speakerlib.search.embedding import Embedder
 from speakerlib.search.gallery import Gallery, groups_holding
 from speakerlib.store.models import Models
 from speakerlib.store.records import GROUP_SIZE
@@ -61,6 +63,7 @@ class Recognition:
         self._engine = engine
         self._tables = Tables(models.folder)
         self._galleries: dict[tuple[int, tuple[int, ...] | None], Gallery] = {}
+        self._embedders: dict[str, Embedder] = {}
 
     @cached_property
     def system(self) -> FullSystem:
@@ -91,6 +94,11 @@ class Recognition:
             gallery = Gallery(self.models, self.system, self._engine, answers, groups, self._tables)
             self._galleries[answers, groups] = gallery
         return self._galleries[answers, groups]
+
+    def embedder(self, scorer: Any) -> Embedder:
+        if (key := repr(scorer)) not in self._embedders:
+            self._embedders[key] = Embedder(self.models, scorer)
+        return self._embedders[key]
 
     def who(self, top: int) -> Question:
         return Question(self.gallery(top), self.calibrated, self._everyone, top=top)

@@ -5,6 +5,7 @@ edit, and only then are the old files erased. The staging folder goes last, so f
 killed, and the next writer finishes the erasing.
 """
 
+import io
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,16 +17,17 @@ from typing import Any
 
 import numpy as np
 
+from speakerlib.audio.conditions import CLEAN
 from speakerlib.errors import first_few, require
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.kaldi.writing import archive_of
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import LOCK, STAGING, digest, locked, sync, writing_to
+from speakerlib.scorers.base import Fitted
 from speakerlib.store import format1, tables
 from speakerlib.store.index import IndexEditor
 from speakerlib.store.models import Models, is_model_directory, require_model_directory
 from speakerlib.store.records import (
-    CLEAN,
     CONVERTED,
     DIGEST_PATTERN,
     FORMAT_VERSION,
@@ -35,6 +37,7 @@ from speakerlib.store.records import (
     UBM_FILE,
     Background,
     CohortSpeaker,
+    FittedFiles,
     Manifest,
     Speaker,
     archive_key,
@@ -93,6 +96,16 @@ class Edit:
     def set_cohort_speaker(self, name: str, utterances: Mapping[str, np.ndarray]) -> None:
         archive = self._store_matrices("cohort", utterances)
         self.manifest.background.cohort[name] = CohortSpeaker(archive, len(utterances))
+
+    def set_fitted(self, key: str, fitted: Fitted) -> None:
+        record = self.manifest.background.fitted[key] = FittedFiles({}, {})
+        for name, value in fitted.items():
+            if isinstance(value, bytes):
+                record.files[name] = self._store("fitted", value)
+            else:
+                stream = io.BytesIO()
+                np.save(stream, np.ascontiguousarray(value).reshape(value.shape), allow_pickle=False)
+                record.arrays[name] = self._store("fitted", stream.getbuffer())
 
     def remove(self, name: str) -> None:
         """Their model, those of their single utterances, and their features in the cohort."""

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeVar
 import msgspec
 import numpy as np
 
+from speakerlib.audio.conditions import CLEAN
 from speakerlib.errors import DamagedStoreError, InputError, require
 from speakerlib.frontend.settings import RECORD, FrontEnd
 from speakerlib.gmm.model import DiagGmm
@@ -17,10 +18,11 @@ from speakerlib.gmm.statistics import Statistics
 from speakerlib.kaldi.matrix import read_object, read_token
 from speakerlib.runtime.files import digest, read_json
 from speakerlib.runtime.options import build
+from speakerlib.scorers.base import Fitted, Scorer
+from speakerlib.scorers.learning import with_fitted
 from speakerlib.store import format1
 from speakerlib.store.index import Index
 from speakerlib.store.records import (
-    CLEAN,
     FORMAT_VERSION,
     MANIFEST,
     NEXT_UBM,
@@ -154,7 +156,25 @@ class Models:
         return {CLEAN: clean} | {key.rpartition("/")[2]: matrix for key, matrix in matrices.items()}
 
     def statistics(self, speakers: Sequence[Speaker]) -> Statistics:
-        return Statistics.unpack(np.stack([self.enrolment(speaker)[CLEAN] for speaker in speakers]))
+        enrolments = [self.enrolment(speaker) for speaker in speakers]
+        nothing = np.zeros_like(enrolments[0][CLEAN])
+        clean, *copies = (
+            np.stack([enrolment.get(condition, nothing) for enrolment in enrolments])
+            for condition in (CLEAN, *self.background.conditions)
+        )
+        return Statistics.unpack(clean, copies)
+
+    def fitted(self, key: str) -> Fitted:
+        """What the scorer with this `fit_key` has learnt."""
+        record = self.background.fitted.get(key)
+        if record is None:
+            remedy = f"run speakerlib fit models={self.folder} data=BACKGROUND with the same scorer="
+            raise InputError(f"{key} must first learn from other people's speech; {remedy}")
+        contents = {name: self._read(file_name("fitted", own)) for name, own in (record.arrays | record.files).items()}
+        return contents | {name: np.load(io.BytesIO(contents[name])) for name in record.arrays}
+
+    def fitted_scorer(self, scorer: Scorer) -> Scorer:
+        return with_fitted(scorer, self.fitted)
 
     @cached_property
     def cohort_owners(self) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Struct
 
+from speakerlib.audio.conditions import CLEAN
 from speakerlib.runtime.files import digest
 from speakerlib.scorers.base import CONVERT_CHUNK
 
@@ -20,10 +21,9 @@ UBM_FILE = "final.dubm"
 NEXT_UBM = "next.dubm"  # Holds a new UBM from before the commit until it has replaced final.dubm.
 CONVERTED = "converted"
 GROUP_SIZE = CONVERT_CHUNK  # Speakers who share a file of the index, and a shard of each converted table.
-CLEAN = "clean"  # The enrolment as it was recorded.
 
 # The folders of files that are named by their digest and never change, with their suffixes.
-SUFFIXES = {"stats": ".ark", "cohort": ".ark", "index": ".json"}
+SUFFIXES = {"stats": ".ark", "cohort": ".ark", "index": ".json", "fitted": ""}
 DIGEST_PATTERN = "[0-9a-f]{16}"
 _BUCKETS = 64
 
@@ -52,6 +52,13 @@ class CohortSpeaker(Struct, frozen=True):
     utterances: int
 
 
+class FittedFiles(Struct, frozen=True):
+    """What one scorer has learnt, by name, in fitted/."""
+
+    arrays: dict[str, Digest]  # In numpy's format.
+    files: dict[str, Digest]  # In formats of their own, such as Kaldi's PLDA.
+
+
 class Background(Struct):
     """Everything but the enrolled speakers."""
 
@@ -59,6 +66,8 @@ class Background(Struct):
     front_end: dict[str, Any] | None = None
     cohort: dict[str, CohortSpeaker] = {}
     calibration: dict[str, Any] | None = None
+    conditions: list[str] = []  # The simulated ones in which speakers are enrolled.
+    fitted: dict[str, FittedFiles] = {}  # By `fit_key`.
 
 
 class Manifest(Struct):
@@ -106,7 +115,9 @@ def archive_key(speaker: str, kind: str) -> str:
 
 def files_named(manifest: Manifest, speakers: Iterable[Speaker]) -> set[Path]:
     """The files that a manifest names itself, and those of these speakers."""
+    learnt = [name for own in manifest.background.fitted.values() for name in (own.arrays | own.files).values()]
     return {
+        *(file_name("fitted", name) for name in learnt),
         *(file_name("index", name) for name in (*manifest.groups, *manifest.buckets.values())),
         *(file_name("cohort", member.archive) for member in manifest.background.cohort.values()),
         *(file_name("stats", speaker.archive) for speaker in speakers),

@@ -1,16 +1,19 @@
 """Turns speech into speakers' statistics, and puts them in a model directory."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, groupby, zip_longest
 from pathlib import Path
 
 import numpy as np
 
-from speakerlib.data.dataset import Dataset, StoredBatch
+from speakerlib.audio.conditions import CLEAN, CONDITIONS
+from speakerlib.data.copies import Copy
+from speakerlib.data.dataset import Dataset, StoredBatch, StoredCopy
 from speakerlib.data.frames import join
+from speakerlib.data.recordings import Heard
 from speakerlib.errors import first_few, require
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.statistics import packed_statistics
@@ -18,15 +21,17 @@ from speakerlib.kaldi.data_dir import by_speaker
 from speakerlib.kaldi.trials import Trials
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import digest, fingerprint
+from speakerlib.scorers.base import Fitted
 from speakerlib.store.editing import Edit, writing
 from speakerlib.store.models import Models, front_end_of_ubm
-from speakerlib.store.records import CLEAN
 from speakerlib.training.mismatch import require_fit
 
 log = logging.getLogger(__name__)
 
 _COHORT_FRAMES = 1500  # Of each utterance.
 _TASK_UTTERANCES = 32
+
+ByCondition = dict[str, np.ndarray]  # Packed statistics of the speech as it was recorded, and of its copies.
 
 
 def model_utterances(speakers: Mapping[str, str], trials: Trials | None = None) -> dict[str, list[str]]:
@@ -49,10 +54,36 @@ def choose_cohort(data: Dataset, size: int) -> dict[str, list[str]]:
     return by_speaker({key: data.speakers[key] for key in keys})
 
 
-def _gather(ubm: DiagGmm, ubm_name: str, batch: StoredBatch) -> list[tuple[np.ndarray, str]]:
+def statistics_by_condition(ubm: DiagGmm, frames: np.ndarray, copies: Sequence[Copy]) -> ByCondition:
+    """Of one recording."""
+    matrices = {CLEAN: [frames]}
+    for copy in copies:
+        if copy.condition != CLEAN:
+            matrices.setdefault(copy.condition, []).append(copy.frames)
+    return {
+        condition: packed_statistics(ubm, join(own, ["a recording"] * len(own), ubm.dim, "the UBM").values)
+        for condition, own in matrices.items()
+    }
+
+
+def added_up(parts: Iterable[ByCondition]) -> ByCondition:
+    total: ByCondition = {}
+    for part in parts:
+        for condition, packed in part.items():
+            total[condition] = total.get(condition, 0.0) + packed
+    return total
+
+
+def _gather(
+    ubm: DiagGmm, ubm_name: str, task: tuple[StoredBatch, list[list[StoredCopy]]]
+) -> list[tuple[ByCondition, str]]:
     """Each utterance's statistics and digest."""
-    utterances = batch.load(ubm.dim, ubm_name).split()
-    return [(packed_statistics(ubm, frames), digest(frames.tobytes())) for frames in utterances]
+    batch, stored_copies = task
+    results = []
+    for frames, stored in zip(batch.load(ubm.dim, ubm_name).split(), stored_copies, strict=True):
+        copies = [Copy(copy.piece, copy.condition, copy.entry.read()) for copy in stored if copy.condition != CLEAN]
+        results.append((statistics_by_condition(ubm, frames, copies), digest(frames.tobytes())))
+    return results
 
 
 @dataclass
@@ -64,6 +95,7 @@ class Enrolment:
     utterances: Mapping[str, list[str]] | None = None  # Of each model; by default, of each speaker.
     cohort: Dataset | None = None
     cohort_size: int = 0
+    fitted: Mapping[str, Fitted] = field(default_factory=dict)  # What scorers have learnt with this UBM, by `fit_key`.
 
     def __post_init__(self) -> None:
         require(self.cohort is None or self.cohort_size >= 2, f"cohort_size={self.cohort_size} must be at least 2")
@@ -81,8 +113,12 @@ class Enrolment:
 
     def fill(self, edit: Edit, engine: Engine) -> None:
         utterances = self.utterances or model_utterances(self.data.speakers)
-        for model, packed, recordings in self._statistics(utterances, engine):
-            edit.set_speaker(model, {CLEAN: packed}, recordings, owner=self.data.speakers[utterances[model][0]])
+        simulated = {copy.condition for copies in self.data.copies.values() for copy in copies}
+        edit.manifest.background.conditions = [name for name in CONDITIONS if name in simulated]
+        for key, fitted in self.fitted.items():
+            edit.set_fitted(key, fitted)
+        for model, statistics, recordings in self._statistics(utterances, engine):
+            edit.set_speaker(model, statistics, recordings, owner=self.data.speakers[utterances[model][0]])
         silent = edit.manifest.no_speech = sorted(utterances.keys() - {speaker.name for speaker in edit.index})
         if silent:
             log.warning(
@@ -93,19 +129,20 @@ class Enrolment:
 
     def _statistics(
         self, utterances: Mapping[str, list[str]], engine: Engine
-    ) -> Iterator[tuple[str, np.ndarray, list[str]]]:
+    ) -> Iterator[tuple[str, ByCondition, list[str]]]:
         """The summed statistics and the recordings' digests of each model that has speech."""
         pairs = [(model, key) for model, keys in utterances.items() for key in keys if key not in self.data.silent]
         batches = self.data.batches((key for _, key in pairs), _TASK_UTTERANCES)
-        results = chain.from_iterable(engine.map(partial(_gather, self.ubm, self._ubm_name), batches, "enrolling"))
+        tasks = ((batch, [self.data.copies.get(key, []) for key in batch.keys]) for batch in batches)
+        results = chain.from_iterable(engine.map(partial(_gather, self.ubm, self._ubm_name), tasks, "enrolling"))
         models = (model for model, _ in pairs)
         for model, own in groupby(zip(models, results, strict=True), lambda pair: pair[0]):
-            total = np.zeros((self.ubm.size, self.ubm.dim + 1))
+            total: ByCondition = {}
             recordings = []
-            for _, (packed, recording) in own:
-                total += packed
+            for _, (statistics, recording) in own:
+                total = added_up([total, statistics])
                 recordings.append(recording)
-            if total[:, -1].any():
+            if total[CLEAN][:, -1].any():
                 yield model, total, recordings
 
     def _fill_cohort(self, edit: Edit, cohort: Dataset) -> None:
@@ -116,20 +153,19 @@ class Enrolment:
             edit.set_cohort_speaker(speaker, {key: part for key, part in zip(keys, checked, strict=True) if len(part)})
 
 
-def new_recordings(models: Models, name: str, matrices: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-    """By their digests, the features that this speaker does not have yet."""
+def new_recordings(models: Models, name: str, voices: Sequence[Heard]) -> dict[str, Heard]:
+    """By their features' digests, the recordings that this speaker does not have yet."""
     speaker = models.index.get(name)
     known = speaker.recordings if speaker else []
-    frames = join(matrices, [f"a recording of {name}"] * len(matrices), models.ubm.dim, f"the UBM in {models.folder}")
-    by_digest = {digest(part.tobytes()): part for part in frames.split()}
-    return {key: part for key, part in by_digest.items() if key not in known}
+    by_digest = {digest(voice.frames.tobytes()): voice for voice in voices}
+    return {key: voice for key, voice in by_digest.items() if key not in known}
 
 
-def add_recordings(models: Models, edit: Edit, name: str, recordings: Mapping[str, np.ndarray]) -> None:
+def add_recordings(models: Models, edit: Edit, name: str, recordings: Mapping[str, Heard]) -> None:
     """Adds `new_recordings` to a new or enrolled speaker."""
-    total = np.sum([packed_statistics(models.ubm, frames) for frames in recordings.values()], axis=0)
+    total = added_up(statistics_by_condition(models.ubm, voice.frames, voice.copies) for voice in recordings.values())
     if speaker := models.index.get(name):
-        total += models.enrolment(speaker)[CLEAN]
-        edit.set_speaker(name, {CLEAN: total}, [*speaker.recordings, *recordings], speaker.owner, added=True)
+        total = added_up([total, models.enrolment(speaker)])
+        edit.set_speaker(name, total, [*speaker.recordings, *recordings], speaker.owner, added=True)
     else:
-        edit.set_speaker(name, {CLEAN: total}, list(recordings), added=True)
+        edit.set_speaker(name, total, list(recordings), added=True)

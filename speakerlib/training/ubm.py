@@ -1,12 +1,13 @@
 """Trains a UBM on a data directory, in memory that does not grow with it."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from speakerlib.data.dataset import Dataset, StoredBatch
+from speakerlib.data.dataset import Dataset, StoredBatch, batches_of
 from speakerlib.errors import require
 from speakerlib.frontend.settings import RECORD
 from speakerlib.gmm.em import Em, fit
@@ -48,17 +49,26 @@ def _expect(sample: Path, gmm: DiagGmm, stride: int, span: range) -> np.ndarray:
 
 
 def fit_ubm(data: Dataset, keys: list[str], options: Em, engine: Engine, workspace: Path) -> DiagGmm:
-    """The frames to train on wait in a file in `workspace`, where every worker can read them."""
+    """Learns from the utterances' simulated copies, clean pieces included, if there are any.
+
+    The frames to train on wait in a file in `workspace`, where every worker can read them.
+    """
     dim = data.dim
     sample = workspace.resolve() / "sample"
     require(dim <= MAX_DIM, f"{data.folder} has {dim} dimensions; the limit is {MAX_DIM}")
     total = count_frames(data, keys, engine)
+    entries = [data.entries[key] for key in keys if key not in data.silent]
+    if copies := [copy.entry for key in keys for copy in data.copies.get(key, ())]:
+        # Copies say the same words in the same voices, so they earn no more Gaussians.
+        options = replace(options, num_gauss=options.size_for(min(total, options.num_frames)))
+        entries = copies
+        total = sum(engine.map(partial(_count_frames, dim), batches_of(entries)))
     draw = partial(_draw, dim, min(1.0, options.num_frames / total), options.seed)
     count = 0
     sums = np.zeros(dim)
     squares = np.zeros(dim)
     with sample.open("wb") as stream:
-        for frames in engine.map(draw, enumerate(data.batches(keys)), "sampling"):
+        for frames in engine.map(draw, enumerate(batches_of(entries)), "sampling"):
             stream.write(frames.data)
             wide = frames.astype(np.float64)
             count += len(frames)

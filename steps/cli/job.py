@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from speakerlib.errors import require
 from speakerlib.evaluation.detection import Costs
@@ -18,6 +18,9 @@ from speakerlib.runtime.options import build
 from speakerlib.steps.cli.arguments import Arguments
 from speakerlib.steps.cli.keys import Settings
 from speakerlib.system import System
+
+if TYPE_CHECKING:
+    from speakerlib.data.copies import Simulation
 
 log = logging.getLogger(__name__)
 
@@ -101,6 +104,15 @@ class Job:
     def describes_mfcc(self) -> bool:
         """Whether the user has said what Kaldi's raw features were made with."""
         return "mfcc_conf" in self.typed or any(key.startswith("features.mfcc.") for key in self.chosen)
+
+    def simulation(self, default: Any = ()) -> "Simulation":
+        from speakerlib.audio.conditions import CONDITIONS
+        from speakerlib.data.copies import Simulation
+
+        names = default if self.settings.conditions is None else self.settings.conditions
+        return Simulation(
+            tuple(CONDITIONS if names == "all" else names), self.optional("noises"), self.optional("rooms")
+        )
 
     def em(self) -> Em:
         return build(Em, self.config["em"], "em.")

@@ -37,6 +37,8 @@ class Settings:
 
     nj: int | None = None
     channel: int | Literal["mix", "each"] | None = None
+    conditions: list[str] | Literal["all"] | None = None
+    sample: bool = False
     cohort_size: int = 256
     top: int = 5
     threshold: float | None = None
@@ -71,9 +73,10 @@ COSTS = (
 DCF = (Key("p_target", "0.01", "the DCF's prior of a target trial"), *COSTS)
 DECISION = (Key("p_target", "0.5", "the prior that a claim is true, or that the voice is enrolled"), *COSTS, THRESHOLD)
 
+SCORER_OPTION = Key("scorer.KEY", "VALUE", "an option of the scorer")
 SYSTEM = (
     Key("scorer", "NAME", "see speakerlib scorers. Without it, the system that the models are calibrated for, or gmm"),
-    Key("scorer.KEY", "VALUE", "an option of the scorer"),
+    SCORER_OPTION,
     Key("selector", PLAIN.selector, "or sq, which shortlists the UBM's components by tables"),
     Key("top_c", str(PLAIN.top_c), "components for each frame"),
     Key("norm", PLAIN.norm, "or z, t, zt, s, as; needs models that were enrolled with a cohort"),
@@ -87,6 +90,12 @@ FRONT_END = (
     path_key("ubm", "FILE", "a final.dubm. Kaldi's implies features=kaldi_sid, and one of ours brings its front end"),
     CHANNEL,
 )
+SIMULATION = (
+    Key("conditions", "[NAME,...]", "simulated copies to make too: room, noise, babble, phone; or all, or [] for none"),
+    path_key("noises", "DIR", "recorded noises, to use beside the simulated ones"),
+    path_key("rooms", "DIR", "recorded impulse responses, likewise"),
+)
+SAMPLE = Key("sample", "false", "true copies only so much as a background needs", needs="conditions")
 EM = (
     Key("em.num_gauss", str(Em.num_gauss), "Gaussians, or auto to suit the amount of speech"),
     Key("em.num_iters", str(Em.num_iters), "passes at the full size"),
@@ -103,6 +112,7 @@ OF_RECIPES = (
     EXP,
     PREPARE,
     *FRONT_END,
+    *SIMULATION,
     *EM,
     Key("ubm_sizes", "[N,...]", "run everything for each of these em.num_gauss"),
     Key("cohort_size", str(Settings.cohort_size), "background utterances that the models keep for norm="),

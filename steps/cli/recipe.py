@@ -47,11 +47,12 @@ def _share_option(entries: list[dict[str, Any]], default: str, key: str, value: 
             entry["scorer"] = spec
 
 
-def _listed_systems(job: Job) -> list[Listed]:
+def _listed_systems(job: Job, usual: list[Any]) -> list[Listed]:
+    """`usual` is the list that holds if there is no other."""
     default = job.config["scorer"]
     create_scorer(default)  # A bad setting fails before any stage starts.
     require(not {"scorer", "scorers"} <= job.chosen.keys(), "give scorer= or scorers=, not both")
-    listed = [] if "scorer" in job.chosen else checked(job.config["scorers"], list[Any], "scorers")
+    listed = [] if "scorer" in job.chosen else checked(job.config["scorers"], list[Any], "scorers") or usual
     entries = [dict(entry) if isinstance(entry, dict) else {"scorer": entry} for entry in listed]
     for key, value in default.items() if entries else ():
         if f"scorer.{key}" in job.chosen:
@@ -83,6 +84,8 @@ def experiment_of(job: Job, point: str | None = None) -> Experiment:
     root = experiment_root(job.arguments)
     corpus, request = corpus_request(job, root)
     is_tuned = job.config["features"]["name"] == "tuned"
+    tuned_scorers = checked(job.config["tuned_scorers"], list[str], "tuned_scorers") if is_tuned else []
+    tuned_conditions = checked(job.config["tuned_conditions"], list[str], "tuned_conditions") if is_tuned else []
     plan = Plan(
         name=job.chosen["recipe"],
         root=root,
@@ -95,7 +98,10 @@ def experiment_of(job: Job, point: str | None = None) -> Experiment:
         ubm=job.optional("ubm"),
         ems=_ems(job),
         cohort_size=job.settings.cohort_size,
-        listed=_listed_systems(job),
+        simulation=job.simulation(tuned_conditions),
+        listed=_listed_systems(job, tuned_scorers),
+        usual_scorers=tuned_scorers,
+        scorers_are_chosen="scorer" in job.chosen or bool(job.config["scorers"]),
         choice=job.system(),
         tuned=build(System, job.config["tuned_system"] if is_tuned else {}, "tuned_system."),
         top=job.settings.top,

@@ -150,7 +150,7 @@ def test_two_gaussian_vad_finds_the_loud_frames_at_any_level(gain):
     assert (loud_frames(energies[:, None], Vad("gaussians")) == loud).all()
 
 
-@pytest.mark.parametrize(("preset", "dim"), [("mfcc24_warp", 24), ("mfcc39_cmvn", 39), ("tuned", 38)])
+@pytest.mark.parametrize(("preset", "dim"), [("mfcc24_warp", 24), ("mfcc39_cmvn", 39), ("tuned", 40)])
 def test_presets_are_normalised_and_independent_of_company_and_jobs(noisy, cli, preset, dim):
     cli(f"{FEATURES} features={preset} nj=3")
     cli(f"features data={lists('one', {'b-1': 'data/b-1.wav'})} out=alone features={preset} nj=1")

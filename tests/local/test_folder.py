@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+import soxr
 from media import encoded, voice, wav
 
 from helpers import metrics, read_features, snapshot, write
@@ -13,6 +14,7 @@ from speakerlib.kaldi.data_dir import read_clips
 from speakerlib.kaldi.lists import read_pairs
 from speakerlib.local.corpus import Request
 from speakerlib.local.folder import prepare
+from speakerlib.store.models import Models
 
 
 def test_folder_recipe_on_an_untidy_folder(demo, cli):
@@ -72,7 +74,7 @@ def test_folder_recipe_with_one_recording_each_and_a_background(demo, cli):
     printed = cli("run recipe=folder corpus=people background=others exp=exp").out
     assert "flatter" in printed
     assert "of the same name: p1" in printed
-    assert metrics("exp/results/gmm")["system"]["norm"] == "zt"
+    assert metrics("exp/results/gmm")["system"]["norm"] == "s"
     assert all("background" in key for key in read_features("exp/features/train"))
     top_c = cli("verify models=exp/models speaker=p0 people/p0/only.wav top_c=5").out
     assert top_c == cli("verify models=exp/models speaker=p0 people/p0/only.wav").out
@@ -147,3 +149,15 @@ def test_data_directories_meet_kaldis_rules(kaldi):
         "cd data-None/test; extract-segments scp:wav.scp segments ark:- | wav-to-duration --read-entire-file ark:- ark,t:-"
     )
     assert len(lengths.splitlines()) == 6
+
+
+def test_one_telephone_recording_leaves_the_folder_wide(demo, cli):
+    for number in range(2):
+        for take, path in enumerate(sorted((demo / "data/audio").glob(f"voice000{number}-enroll*"))):
+            rate = 8000 if number == take == 0 else 16000
+            write(f"people/{number}/{take}.wav", b"")
+            soundfile.write(f"people/{number}/{take}.wav", soxr.resample(*soundfile.read(path), rate), rate)
+    for settings, rate in (("conditions=[phone]", 16000), ("conditions=[]", 8000)):
+        printed = cli(f"run recipe=folder corpus=people exp=exp scorer=gmm {settings}").out
+        assert Models.open(Path("exp/models")).front_end.mfcc.sample_frequency == rate
+        assert ("the rate of 0.wav" in printed) == (rate == 8000)

@@ -80,12 +80,12 @@ def test_force_makes_the_running_stages_again(cli, to_scores):
 def test_what_follows_a_forced_stage_notices_its_new_result(egs, cli, to_scores, monkeypatch):
     lines = Path("data/enroll/wav.scp").read_text().splitlines()
     write("data/enroll/wav.scp", "\n".join([f"{lines[0].split()[0]} cat $(printenv TAPE) |", *lines[1:]]))
-    settings = ["exp=exp", "train_data=data/train", "em.num_gauss=4", "scorer=gmm", *egs]
+    settings = ["exp=exp", "train_data=data/train", "em.num_gauss=4", "scorer=gmm", "conditions=[]", *egs]
     monkeypatch.setenv("TAPE", lines[0].split()[1])
     cli("run", *settings)
     monkeypatch.setenv("TAPE", lines[-1].split()[1])
     cli("features --force", *settings)
-    assert kinds_up_to_date(cli("run", *settings).err) == ["data", "features", "ubm"]
+    assert kinds_up_to_date(cli("run", *settings).err) == ["data", "features", "ubm", "fitted"]
 
 
 def test_prune_keeps_what_the_latest_run_and_the_sweep_use(cli, to_scores):

@@ -94,7 +94,7 @@ def test_a_sweeps_points_use_kaldis_conf_files_as_single_runs_do(egs, cli):
     write("conf/mfcc.conf", "--sample-frequency=8000\n--num-ceps=9\n")
     cli("run -m exp=exp train_data=data/train em.num_gauss=4 features=kaldi_sid,tuned", *egs)
     dims = [DiagGmm.read(path).dim for path in sorted(Path("exp/sweep").glob("*/ubm/final.dubm"))]
-    assert dims == [27, 38]
+    assert dims == [27, 40]
 
 
 def test_scores_that_point_the_wrong_way_give_no_decisions(egs, cli):

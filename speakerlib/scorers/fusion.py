@@ -1,0 +1,54 @@
+"""A weighted sum of two scorers, which share one batch and so its alignment and statistics."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from speakerlib.errors import require
+from speakerlib.gmm.model import DiagGmm
+from speakerlib.gmm.selection import Arrays, Selector
+from speakerlib.gmm.statistics import Statistics
+from speakerlib.scorers.base import Batch, ModelArrays, Scorer, by_role, child
+
+
+@dataclass(frozen=True)
+class Fusion(Scorer):
+    """The first scorer's score plus weight times the second's. Either may be a fusion again."""
+
+    first: Scorer = child("gmm")
+    second: Scorer = child("mllr")
+    weight: float = 1.0
+
+    scoring_options: ClassVar[tuple[str, ...]] = ("weight",)
+
+    def __post_init__(self) -> None:
+        require(self.weight >= 0, f"scorer.weight={self.weight:g} cannot be negative")
+        prunes = self.first.shortlist() or self.second.shortlist()
+        require(not prunes, "a fusion cannot hold a cascade; make the fusion the cascade's fine scorer")
+
+    def size(self, ubm: DiagGmm, speakers: int) -> int:
+        return self.first.size(ubm, speakers) + self.second.size(ubm, speakers)
+
+    def shared(self, ubm: DiagGmm) -> Arrays:
+        return by_role(first=self.first.shared(ubm), second=self.second.shared(ubm))
+
+    def convert(self, ubm: DiagGmm, statistics: Statistics) -> Arrays:
+        return by_role(first=self.first.convert(ubm, statistics), second=self.second.convert(ubm, statistics))
+
+    def selector(self, models: ModelArrays, ubm: DiagGmm) -> Selector | None:
+        return self.first.selector(models.of_child("first"), ubm)
+
+    def score(self, models: ModelArrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
+        first = self.first.score(models.of_child("first"), batch, wanted)
+        second = self.second.score(models.of_child("second"), batch, wanted)
+        return first + self.weight * second
+
+
+@dataclass(frozen=True)
+class Robust(Fusion):
+    """The most accurate system measured, on telephones, in rooms and in noise too: ISV with i-vectors."""
+
+    first: Scorer = child("isv")
+    second: Scorer = child("ivector")
+    weight: float = 0.004

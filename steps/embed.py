@@ -1,0 +1,28 @@
+"""speakerlib embed"""
+
+from speakerlib.steps.cli import keys
+from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.job import Job
+
+_SCORER = keys.Key(
+    "scorer", "NAME", "ivector, isv or gmm; by default ivector if the models have learnt it, or else gmm"
+)
+
+
+def embed(job: Job) -> None:
+    from speakerlib.data.dataset import Dataset
+    from speakerlib.search.embedding import write_vectors
+    from speakerlib.store.models import reading
+
+    scorer = job.system().scorer
+    with job.timed():
+        data = Dataset(job.path("data"))
+        reading(job.path("models"), lambda models: write_vectors(models, scorer, data, job.path("out"), job.engine))
+
+
+COMMAND = Command(
+    "features -> i-vectors or supervectors",
+    "Writes out/vectors.scp, a Kaldi archive with a vector for each utterance that holds speech. With i-vectors come "
+    "out/speakers.scp for the enrolled speakers and out/plda, which ivector-plda-scoring takes.",
+    [Form(embed, [keys.MODELS, keys.DATA, keys.OUT_DIR], [_SCORER, keys.SCORER_OPTION, keys.ENGINE])],
+)
