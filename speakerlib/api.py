@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from speakerlib.audio.reading import Channel, name_of
+from speakerlib.audio.reading import Channel, is_file, name_of
 from speakerlib.data.copies import Simulation
 from speakerlib.data.dataset import BATCH_FRAMES
 from speakerlib.data.frames import join
@@ -150,13 +150,14 @@ class Recognizer:
 
     def rank_all(self, recordings: Iterable[Audio], sample_rate: float | None = None, *, top: int = 5) -> list[Answer]:
         """`rank` for many recordings at once, on every thread. A bad one gets an error, and the others go on."""
-        return self._answer_all(self._who(top), list(recordings), sample_rate)
+        return self._answer_all(self._who(top), recordings, sample_rate)
 
     def verify_all(self, speaker: str, recordings: Iterable[Audio], sample_rate: float | None = None) -> list[Answer]:
         """`verify` for many recordings, as in `rank_all`."""
-        return self._answer_all(self._whether(speaker), list(recordings), sample_rate)
+        return self._answer_all(self._whether(speaker), recordings, sample_rate)
 
-    def _answer_all(self, question: Question, recordings: Sequence[Audio], sample_rate: float | None) -> list[Answer]:
+    def _answer_all(self, question: Question, given: Iterable[Audio], sample_rate: float | None) -> list[Answer]:
+        recordings: list[Audio] = [given] if is_file(given) else list(given)  # type: ignore[list-item]
         size = max(1, min(_TASK_RECORDINGS, len(recordings) // (4 * self._engine.jobs)))  # No thread waits long.
         tasks = [recordings[start : start + size] for start in range(0, len(recordings), size)]
         listen = partial(self._listen, question.gallery.models.front_end, sample_rate)

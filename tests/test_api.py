@@ -193,6 +193,7 @@ def test_many_recordings_get_the_answers_of_each_alone(audio):
     for n in (0, 32, 34, 69):
         assert ranked[n].matches == people.rank(recordings[n], top=2)
         assert verified[n].matches == [people.verify("voice0003", recordings[n])]
+    assert people.rank_all(str(recordings[0]), top=2)[0].matches == ranked[0].matches
 
 
 @pytest.mark.parametrize("nj", [1, 2])

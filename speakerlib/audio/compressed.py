@@ -1,6 +1,5 @@
 """Whatever FFmpeg decodes. Importing PyAV takes time, so this module is imported only when it is needed."""
 
-from collections import deque
 from collections.abc import Iterator
 from itertools import groupby
 from typing import BinaryIO
@@ -9,70 +8,47 @@ import av
 import numpy as np
 
 from speakerlib.audio.headers import CUT_SHORT, Header, Window
-from speakerlib.audio.sound import TO_THE_END, Sound, as_floats, finite, resampled
+from speakerlib.audio.sound import NotAudioError, Sequential, as_floats, finite, resampled
 from speakerlib.errors import AudioError, require
 
 _UNREADABLE = "cannot be read as audio; it is damaged, has no header, or is a playlist, which is never followed"
 # FFmpeg opens other files and addresses through protocols. With none allowed, it can read only the stream it is given.
 _NO_PROTOCOLS = {"protocol_whitelist": "none"}
-_KEPT_BYTES = 32 << 20  # Of decoded blocks, for overlapping segments and second passes.
 _MOST_DAMAGE = 0.05  # The share of the bytes that may fail to decode.
 _STATE_THEIR_LENGTH = ("flac", "ape", "tta", "wv", "nistsphere")
 _OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 
 
-class Compressed(Sound):
-    """Decodes forwards only, so a recording's segments cost one pass if they are read in order."""
-
+class Compressed(Sequential):
     def __init__(self, stream: BinaryIO, header: Header) -> None:
         self._stream = stream
         self._header = header
-        self._start()
+        self._start(self._reopened())
         codec = self._track.codec_context
         self.rate = _recorded_rate(codec)
         self.channels = codec.layout.nb_channels
-        require(self.rate and self.channels, _UNREADABLE, AudioError)
+        require(self.rate and self.channels, _UNREADABLE, NotAudioError)
 
     def _open(self) -> tuple[av.container.InputContainer, av.AudioStream]:
-        options = _NO_PROTOCOLS | ({"ignore_length": "1"} if self._header.endless else {})
+        window = Window(self._stream, repair=self._header.repair)
         try:
-            container = av.open(Window(self._stream), "r", container_options=options, metadata_errors="ignore")
+            container = av.open(window, "r", container_options=_NO_PROTOCOLS, metadata_errors="ignore")
         except av.FFmpegError:
-            raise AudioError(_UNREADABLE) from None
-        for track in container.streams.audio:
-            if track.codec_context is not None:
-                return container, track
+            raise NotAudioError(_UNREADABLE) from None
+        if tracks := [track for track in container.streams.audio if track.codec_context is not None]:
+            defaults = [track for track in tracks if track.disposition & av.stream.Disposition.default]
+            return container, (defaults or tracks)[0]
         container.close()
         if self._header.head.startswith(b"NIST"):
             raise AudioError("this kind of SPHERE compression cannot be decoded; convert it with sph2pipe")
-        raise AudioError("cannot be read as audio; it has no sound track in a known codec")
+        raise NotAudioError("cannot be read as audio; it has no sound track in a known codec")
 
-    def _start(self) -> None:
+    def _reopened(self) -> Iterator[np.ndarray]:
         self._container, self._track = self._open()
-        self._decoder = self._decoded_blocks()
-        self._kept: deque[tuple[int, np.ndarray]] = deque()  # The latest blocks, each with its first sample's number.
-        self._decoded = 0
+        return self._decoded_blocks()
 
     def close(self) -> None:
         self._container.close()
-
-    def blocks(self, first: int = 0, end: int = TO_THE_END) -> Iterator[np.ndarray]:
-        if self._kept and first < self._kept[0][0]:
-            self.close()
-            self._start()
-        for start, block in self._kept_and_following(end):
-            part = block[max(0, first - start) : max(0, end - start)]
-            if len(part):
-                yield part
-
-    def _kept_and_following(self, end: int) -> Iterator[tuple[int, np.ndarray]]:
-        yield from list(self._kept)
-        while self._decoded < end and (block := next(self._decoder, None)) is not None:
-            self._kept.append((self._decoded, block))
-            self._decoded += len(block)
-            while len(self._kept) > 1 and sum(kept.nbytes for _, kept in self._kept) > _KEPT_BYTES:
-                self._kept.popleft()
-            yield self._kept[-1]
 
     def outlasts(self, seconds: float) -> bool:
         """A stated length may be a guess, so the packets must confirm it."""
@@ -122,7 +98,8 @@ class Compressed(Sound):
                 samples += latest.samples
                 yield latest
         self._require_whole(samples, ends_badly)
-        require(samples and bad_bytes <= _MOST_DAMAGE * good_bytes, _UNREADABLE, AudioError)
+        require(samples, _UNREADABLE, NotAudioError)
+        require(bad_bytes <= _MOST_DAMAGE * good_bytes, _UNREADABLE, AudioError)
 
     def _require_whole(self, samples: int, ends_badly: bool) -> None:
         """For the formats whose size in bytes does not tell."""

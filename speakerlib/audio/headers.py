@@ -5,24 +5,34 @@ Decoders stop in silence at the end of a file that was cut short, and at the end
 
 import io
 import re
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 from speakerlib.errors import AudioError
 
 HEAD = 1024
 CUT_SHORT = "the file is cut short ({}); copy it again, or convert it to keep what is left"
 _SLACK = 128  # Bytes. Writers often count a header into the size of the data.
-_LONGEST_PADDING = 8192  # Bytes that may follow a WAV's samples without being a chunk.
+_LONGEST_PADDING = 8192  # Bytes that may follow the samples without being a chunk.
 _LONGEST_OGG_PAGE = 65307
 _MOST_CHUNKS = 100_000
+_MOST_TAGS = 8
+_STREAMED_WAV = (b"RIFF\0\0\0\0", b"RIFF\xff\xff\xff\xff")
+
+
+class Repair(NamedTuple):
+    """Bytes that a decoder is shown in place of the file's own."""
+
+    position: int
+    data: bytes
 
 
 class Window(io.RawIOBase):
     """A stream from an offset on. It has no name for a decoder to go by, and closing it leaves the stream open."""
 
-    def __init__(self, stream: BinaryIO, start: int = 0) -> None:
+    def __init__(self, stream: BinaryIO, start: int = 0, repair: Repair | None = None) -> None:
         self._stream = stream
         self._start = start
+        self._repair = repair or Repair(0, b"")
         self.size = stream.seek(0, io.SEEK_END) - start
         self._position = 0
 
@@ -36,9 +46,13 @@ class Window(io.RawIOBase):
         self._position = max(0, offset + (0, self._position, self.size)[whence])
         return self._position
 
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        data = read_at(self._stream, self._start + min(self._position, self.size), len(buffer))
-        buffer[: len(data)] = data
+    def readinto(self, buffer: Any) -> int:
+        target = memoryview(buffer).cast("B")
+        data = read_at(self._stream, self._start + min(self._position, self.size), len(target))
+        target[: len(data)] = data
+        for place, byte in enumerate(self._repair.data, self._repair.position - self._position):
+            if 0 <= place < len(data):
+                target[place] = byte
         self._position += len(data)
         return len(data)
 
@@ -47,8 +61,8 @@ class Header(NamedTuple):
     head: bytes  # The file's first bytes.
     size: int
     stated_size: int  # 0 if the header does not tell.
-    wav_start: int = 0  # Where a WAV's samples start.
-    endless: bool = False  # Whether they run to the end of the file, whatever it states.
+    start: int = 0  # Of the samples, where the header states their size.
+    repair: Repair | None = None  # Their true size, if they run to the end of the file whatever it states.
 
     def require_whole(self) -> None:
         if self.stated_size > self.size + _SLACK and not _is_placeholder(self.stated_size, self.size):
@@ -60,12 +74,60 @@ def read_at(stream: BinaryIO, position: int, count: int) -> bytes:
     return stream.read(count)
 
 
+class _Chunks(NamedTuple):
+    """How a container lays out its chunks. Each has a name, a size and a body."""
+
+    first: int
+    order: Literal["little", "big"]
+    samples: bytes = b"data"  # Starts the name of their chunk.
+    name_width: int = 4
+    size_width: int = 4
+    alignment: int = 2
+    counted: int = 0  # Bytes before the body that a size includes.
+    preamble: int = 0  # Bytes of the body before the samples.
+
+    @property
+    def width(self) -> int:
+        return self.name_width + self.size_width
+
+    def body_size(self, chunk: bytes) -> int:
+        return max(0, int.from_bytes(chunk[self.name_width : self.width], self.order) - self.counted)
+
+
+_CHUNKS = {
+    b"RIFF": _Chunks(12, "little"),
+    b"RF64": _Chunks(12, "little"),
+    b"RIFX": _Chunks(12, "big"),
+    b"FORM": _Chunks(12, "big", b"SSND", preamble=8),  # AIFF
+    b"caff": _Chunks(8, "big", size_width=8, alignment=1, preamble=4),
+    b"riff": _Chunks(40, "little", name_width=16, size_width=8, alignment=8, counted=24),  # Wave64
+}
+_AU = {b".snd": _Chunks(0, "big"), b"dns.": _Chunks(0, "little")}
+
+
 def read_header(stream: BinaryIO) -> Header:
     size = stream.seek(0, io.SEEK_END)
     head = read_at(stream, 0, HEAD)
-    if head[:4] == b"RIFF" and head[8:12] == b"WAVE":
-        return _wav_header(stream, head, size)
+    if chunks := _AU.get(head[:4]):
+        return _sized_header(stream, head, size, chunks, start=chunks.body_size(head), size_position=8)
+    chunks = _CHUNKS.get(head[:4])
+    if chunks and (start := _body_of_samples(stream, head, size, chunks)):
+        if head[12:16] == b"ds64":  # RF64 keeps its sizes in a chunk of their own.
+            return _sized_header(stream, head, size, chunks, start, size_position=28, size_width=8)
+        return _sized_header(stream, head, size, chunks, start, start - chunks.size_width, chunks.size_width)
     return Header(head, size, _stated_size(stream, head, size))
+
+
+def tags_size(stream: BinaryIO) -> int:
+    """Of the ID3 tags that a file starts with."""
+    size = 0
+    for _ in range(_MOST_TAGS):
+        tag = read_at(stream, size, 10)
+        if len(tag) < 10 or not tag.startswith(b"ID3"):
+            break
+        footer = 10 if tag[5] & 0x10 else 0
+        size += 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(tag[6:]))) + footer
+    return size
 
 
 def _is_placeholder(stated: int, size: int) -> bool:
@@ -82,45 +144,53 @@ def _big(data: bytes) -> int:
     return int.from_bytes(data, "big")
 
 
-def _wav_header(stream: BinaryIO, head: bytes, size: int) -> Header:
-    start = 12
+def _body_of_samples(stream: BinaryIO, head: bytes, size: int, chunks: _Chunks) -> int:
+    """Where it starts, or 0 if the file has no such chunk."""
+    position = chunks.first
     for _ in range(_MOST_CHUNKS):
-        chunk = head[start : start + 8] if start + 8 <= len(head) else read_at(stream, start, 8)
-        start += 8
-        length = _little(chunk[4:])
-        if chunk[:4] == b"data" or start > size:
+        body = position + chunks.width
+        if body > size:
             break
-        start += length + length % 2
-    if chunk[:4] != b"data" or start > size:
-        return Header(head, size, 0)
+        chunk = head[position:body] if body <= len(head) else read_at(stream, position, chunks.width)
+        if chunk.startswith(chunks.samples):
+            return body
+        length = chunks.body_size(chunk)
+        position = body + length + -length % chunks.alignment
+    return 0
+
+
+def _sized_header(
+    stream: BinaryIO, head: bytes, size: int, chunks: _Chunks, start: int, size_position: int, size_width: int = 4
+) -> Header:
+    """Of a file that states at `size_position` how many bytes of samples follow `start`."""
+    length = int.from_bytes(read_at(stream, size_position, size_width), chunks.order) - chunks.counted
     end = start + length
-    # Kaldi reads to the end of the file when it meets these sizes.
-    streamed = _little(head[4:8]) in (0, 0xFFFFFFFF) or length in (0, 0xFFFFFFFF, 0x7FFFF000)
+    # Kaldi reads to the end of a WAV when it meets these sizes.
+    streamed = head.startswith(_STREAMED_WAV) or length <= 0 or length in (0xFFFFFFFF, 0x7FFFF000) or length >= 1 << 62
     # A recorder that dies leaves its last update of the size, and a size over 4 GiB wraps round.
-    outdated = size - end > _LONGEST_PADDING and _are_samples(stream, end, size)
-    return Header(head, size, 0, start, True) if streamed or outdated else Header(head, size, end, start)
+    outdated = size - end > _LONGEST_PADDING and _are_samples(stream, end, size, chunks)
+    if start > size or not (streamed or outdated):
+        return Header(head, size, end, start + chunks.preamble)
+    true_size = min(size - start + chunks.counted, 256**size_width - 1)
+    repair = Repair(size_position, true_size.to_bytes(size_width, chunks.order))
+    return Header(head, size, 0, start + chunks.preamble, repair)
 
 
-def _are_samples(stream: BinaryIO, start: int, size: int) -> bool:
-    """Whether the rest of a WAV is neither a chunk, a tag nor padding. A chunk may follow one byte of padding."""
-    data = read_at(stream, start, 64).removeprefix(b"\0")
-    is_chunk = re.match(rb"[\w ]{4}", data) and _little(data[4:8]) <= size - start
+def _are_samples(stream: BinaryIO, start: int, size: int, chunks: _Chunks) -> bool:
+    """Whether the rest of a file is neither a chunk, a tag nor padding. A chunk may follow a little padding."""
+    data = read_at(stream, start, 64)
+    data = data[: chunks.alignment - 1].lstrip(b"\0") + data[chunks.alignment - 1 :]
+    is_chunk = re.match(rb"[\w ()]{4}", data) and chunks.body_size(data) <= size - start
     is_padding = not any(data + read_at(stream, size - 64, 64))
     return not (is_chunk or is_padding or data.startswith((b"ID3", b"APETAG")))
 
 
 def _stated_size(stream: BinaryIO, head: bytes, size: int) -> int:
     match head[:4]:
-        case b"RIFF":  # AVI
+        case b"RIFF" if head[8:12] != b"WAVE":  # AVI
             return _little(head[4:8])
-        case b"FORM" | b"RIFX":  # AIFF, and big-endian WAV
+        case b"FORM":
             return _big(head[4:8])
-        case b"RF64":
-            return _little(head[20:28])
-        case b"riff":  # Wave64
-            return _little(head[16:24])
-        case b".snd":
-            return _big(head[8:12])
         case b"NIST":
             return _sphere_size(head)
         case b"OggS":
@@ -130,7 +200,7 @@ def _stated_size(stream: BinaryIO, head: bytes, size: int) -> int:
         case b"\x30\x26\xb2\x75":  # ASF states it among its file properties.
             properties = re.search(rb"\xa1\xdc\xab\x8c.{36}(.{8})", head, re.DOTALL)
             return _little(properties[1]) if properties else 0
-    return _mp4_size(stream, size) if head[4:8] == b"ftyp" else _mp3_size(stream, head)
+    return _mp4_size(stream, size) if head[4:8] == b"ftyp" else _mp3_size(stream)
 
 
 def _sphere_size(head: bytes) -> int:
@@ -170,10 +240,8 @@ def _mp4_size(stream: BinaryIO, size: int) -> int:
     return position if box[4:8] in (b"mdat", b"moov", b"moof") else 0
 
 
-def _mp3_size(stream: BinaryIO, head: bytes) -> int:
+def _mp3_size(stream: BinaryIO) -> int:
     """What an encoder noted in the first frame, less a little, since they differ in whether tags count."""
-    start = 0
-    if head.startswith(b"ID3"):
-        start = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:10])))
+    start = tags_size(stream)
     noted = re.match(rb"\xff.{12,37}(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", read_at(stream, start, 64), re.S)
     return start + int(0.98 * _big(noted[1])) if noted else 0

@@ -5,7 +5,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from itertools import chain, islice
 from typing import Any, BinaryIO, Literal, TypeVar, cast
 
@@ -14,13 +14,13 @@ import soundfile
 
 from speakerlib.audio.arrays import Samples
 from speakerlib.audio.channels import Survey, mixed
-from speakerlib.audio.headers import read_header
-from speakerlib.audio.sound import TO_THE_END, Blocks, Sound
-from speakerlib.audio.uncompressed import open_uncompressed
+from speakerlib.audio.headers import HEAD, Window, read_at, read_header, tags_size
+from speakerlib.audio.sndfile import is_for_libsndfile, open_sndfile
+from speakerlib.audio.sound import TO_THE_END, Blocks, NotAudioError, Sequential, Sound
 from speakerlib.errors import AudioError, InputError, require
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.kaldi.matrix import bytes_left
-from speakerlib.kaldi.sources import command_output, existing_path, is_command, open_source, split_offset
+from speakerlib.kaldi.sources import SPOOLED_BYTES, command_output, existing_path, is_command, open_source, split_offset
 
 Channel = int | Literal["mix", "each"] | None
 Result = TypeVar("Result")
@@ -30,7 +30,6 @@ MAX_STREAM_BYTES = 16 << 30
 WHOLE = Clip("", "")
 _TOO_LONG = f"the audio is over the limit of {MAX_HOURS} hours; cut it with segments"
 _MAX_OVERSHOOT = 0.5  # Seconds by which Kaldi lets a segment outlast its recording.
-_SPOOLED_BYTES = 32 << 20  # More of a pipe than this waits in a temporary file.
 _BLOCKS_TO_GUESS_FROM = 3
 
 
@@ -53,10 +52,15 @@ def name_of(audio: object) -> str:
     return name if isinstance(name, str) else ""
 
 
+def is_file(audio: object) -> bool:
+    """Whether it is a path, the bytes of a file or a file object, and not samples."""
+    return isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview) or hasattr(audio, "read")
+
+
 @contextmanager
 def open_audio(audio: object, sample_rate: float | None = None) -> Iterator[Sound]:
     """A path, the bytes of a file, a binary file object, or samples at this rate. A path is never a command."""
-    if isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview) or hasattr(audio, "read"):
+    if is_file(audio):
         with _stream_of(audio) as stream, _seekable(stream) as seekable, closing(_decoder(seekable)) as sound:
             yield sound
     else:
@@ -77,10 +81,15 @@ def open_clip(clip: Clip) -> Iterator[Sound]:
 
 def _decoder(stream: BinaryIO, from_command: bool = False) -> Sound:
     header = read_header(stream)
-    require(header.size, "cannot be read as audio; it is empty", AudioError)
+    require(header.size, "cannot be read as audio; it is empty", NotAudioError)
+    if header.head.startswith(b"ID3"):  # Taggers put it before any kind of file.
+        start = tags_size(stream)
+        if is_for_libsndfile(read_at(stream, start, HEAD), header.size - start):
+            stream = cast(BinaryIO, Window(stream, start))
+            header = read_header(stream)
     if not from_command:  # A command that succeeds has written everything, whatever size it foresaw.
         header.require_whole()
-    if sound := open_uncompressed(stream, header):
+    if sound := open_sndfile(stream, header):
         return sound
     from speakerlib.audio.compressed import Compressed
 
@@ -101,7 +110,10 @@ def _stream_of(audio: Any) -> AbstractContextManager[BinaryIO]:
 @contextmanager
 def _seekable(stream: BinaryIO) -> Iterator[BinaryIO]:
     """What is left of a stream. Many containers keep their index at the end, so a pipe is copied first."""
-    if isinstance(stream, io.FileIO | io.BufferedReader | io.BytesIO) and stream.seekable():
+    require(not getattr(stream, "closed", False), "the file is closed; pass it while it is open", AudioError)
+    is_binary_input = not isinstance(stream, io.TextIOBase | io.BufferedWriter)
+    require(is_binary_input, 'a file of audio must be opened with "rb"', AudioError)
+    if isinstance(stream, io.FileIO | io.BufferedReader | io.BufferedRandom | io.BytesIO) and stream.seekable():
         position = stream.tell()
         if position in (0, stream.seek(0, io.SEEK_END)):  # At its end, it has just been written or read.
             try:
@@ -110,11 +122,14 @@ def _seekable(stream: BinaryIO) -> Iterator[BinaryIO]:
                 stream.seek(position)
             return
         stream.seek(position)
-    with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES) as copy:
-        require(not isinstance(stream, io.TextIOBase), 'a file of audio must be opened with "rb"', AudioError)
-        while data := stream.read(1 << 20):
+    with tempfile.SpooledTemporaryFile(SPOOLED_BYTES) as copy:
+        data = stream.read(1 << 20)
+        if not data and hasattr(stream, "seekable") and stream.seekable():  # It stood at its end.
+            data = read_at(stream, 0, 1 << 20)
+        while data:
             copy.write(data)
             require(copy.tell() <= MAX_STREAM_BYTES, "the stream is over the limit of 16 GiB", AudioError)
+            data = stream.read(1 << 20)
         yield cast(BinaryIO, copy)
 
 
@@ -150,11 +165,12 @@ def has_random_access(clip: Clip) -> bool:
     """Whether a part of the recording can be read without all that comes before it."""
     if is_command(clip.source) or audio_place(clip)[1]:
         return False
-    with naming(clip.source, clip.where), _stream_of_clip(clip) as stream:
-        sound = open_uncompressed(stream, read_header(stream))
-        if sound:
+    # What is wrong with a recording is reported when it is read.
+    with suppress(InputError, OSError, soundfile.SoundFileError), _stream_of_clip(clip) as stream:
+        if sound := open_sndfile(stream, read_header(stream)):
             sound.close()
-        return sound is not None
+            return not isinstance(sound, Sequential)
+    return False
 
 
 def require_inside(sound: Sound, clip: Clip) -> None:

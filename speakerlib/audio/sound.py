@@ -1,6 +1,7 @@
 """What every kind of recording looks like once it is open."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -13,6 +14,11 @@ Blocks = Iterable[np.ndarray]
 TO_THE_END = 1 << 62
 _BLOCK_SECONDS = 20
 _MOST_VALUES_IN_A_BLOCK = 1 << 24
+_KEPT_BYTES = 32 << 20  # Of decoded blocks, for overlapping segments and second passes.
+
+
+class NotAudioError(AudioError):
+    """No sound can be found in a file, as opposed to sound that is damaged or unsuitable."""
 
 
 class Sound(ABC):
@@ -40,6 +46,37 @@ class Sound(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Releases the decoder."""
+
+
+class Sequential(Sound):
+    """Decodes forwards only, so a recording's segments cost one pass if they are read in order."""
+
+    def _start(self, decoder: Iterator[np.ndarray]) -> None:
+        self._decoder = decoder
+        self._kept: deque[tuple[int, np.ndarray]] = deque()  # The latest blocks, each with its first sample's number.
+        self._decoded = 0
+
+    @abstractmethod
+    def _reopened(self) -> Iterator[np.ndarray]:
+        """All the blocks once more."""
+
+    def blocks(self, first: int = 0, end: int = TO_THE_END) -> Iterator[np.ndarray]:
+        if self._kept and first < self._kept[0][0]:
+            self.close()
+            self._start(self._reopened())
+        for start, block in self._kept_and_following(end):
+            part = block[max(0, first - start) : max(0, end - start)]
+            if len(part):
+                yield part
+
+    def _kept_and_following(self, end: int) -> Iterator[tuple[int, np.ndarray]]:
+        yield from list(self._kept)
+        while self._decoded < end and (block := next(self._decoder, None)) is not None:
+            self._kept.append((self._decoded, block))
+            self._decoded += len(block)
+            while len(self._kept) > 1 and sum(kept.nbytes for _, kept in self._kept) > _KEPT_BYTES:
+                self._kept.popleft()
+            yield self._kept[-1]
 
 
 def as_floats(block: np.ndarray) -> np.ndarray:

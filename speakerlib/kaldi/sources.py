@@ -1,15 +1,16 @@
 """Where an scp line points: a file, or a command that ends in "|"."""
 
-import io
 import os
 import re
 import sys
 import tempfile
-from typing import BinaryIO
+from contextlib import ExitStack
+from typing import BinaryIO, cast
 
 from speakerlib.errors import InputError
 
 MAX_COMMAND_OUTPUT = 1 << 32
+SPOOLED_BYTES = 32 << 20  # More of a pipe than this waits in a temporary file.
 _CUT_OFF = (141, 224)  # The statuses of a stage that SIGPIPE killed, and of FFmpeg after EPIPE.
 
 
@@ -60,12 +61,20 @@ def files_behind(source: str) -> list[str]:
     return sorted(filter(os.path.isfile, paths))
 
 
-def command_output(source: str, cwd: str) -> io.BytesIO:
+def command_output(source: str, cwd: str) -> BinaryIO:
     """Runs "command |". Unlike in Kaldi, any stage of a pipeline that fails is an error, not only the last."""
+    with ExitStack() as on_failure:
+        output = cast(BinaryIO, on_failure.enter_context(tempfile.SpooledTemporaryFile(SPOOLED_BYTES)))
+        _run(source, cwd, output)
+        on_failure.pop_all()
+    output.seek(0)
+    return output
+
+
+def _run(source: str, cwd: str, output: BinaryIO) -> None:
     import subprocess
 
     command = source[:-1]
-    output = io.BytesIO()
     with tempfile.TemporaryFile() as errors, tempfile.TemporaryFile() as statuses:
         with subprocess.Popen(
             ["bash", "-c", _reporting_statuses(command, statuses.fileno())],
@@ -85,8 +94,6 @@ def command_output(source: str, cwd: str) -> io.BytesIO:
     if status := _failure(child.returncode, stages, said):
         reason = f": {said[-300:]}" if said else ""
         raise InputError(f"the command '{source}' failed with status {status}{reason}")
-    output.seek(0)
-    return output
 
 
 def _reporting_statuses(command: str, descriptor: int) -> str:

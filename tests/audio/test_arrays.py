@@ -1,6 +1,7 @@
 import gzip
 import io
 import os
+import tempfile
 import threading
 from pathlib import Path
 from types import SimpleNamespace
@@ -94,3 +95,13 @@ def test_bytes_and_streams_read_as_their_file(data):
 def test_bad_audio_is_explained(audio, rate, words):
     with pytest.raises(AudioError, match=words):
         hear(audio, rate, FrontEnd(), None)
+
+
+@pytest.mark.parametrize("make", [tempfile.TemporaryFile, tempfile.NamedTemporaryFile, tempfile.SpooledTemporaryFile])
+def test_a_temporary_file_is_read_from_its_start_until_it_is_closed(make):
+    with make() as file:
+        file.write(wav(FLOATS))
+        for _ in range(2):
+            np.testing.assert_array_equal(samples_of(file), FLOATS)
+    with pytest.raises(AudioError, match="closed"):
+        hear(file, None, FrontEnd(), None)

@@ -1,7 +1,10 @@
 import io
+import re
+import struct
 import subprocess
 import sys
 import tracemalloc
+from itertools import product
 from pathlib import Path
 
 import av
@@ -15,6 +18,7 @@ from media import RATE, encoded, likeness, samples_of, voice, wav
 from helpers import write
 from speakerlib.audio import compressed, reading
 from speakerlib.audio.reading import open_audio
+from speakerlib.audio.sound import as_floats
 from speakerlib.data.extract import audio_tasks, from_audio
 from speakerlib.data.recordings import hear
 from speakerlib.errors import AudioError
@@ -139,8 +143,85 @@ def test_a_wav_ends_where_its_sound_does():
         np.testing.assert_array_equal(samples_of(variant), EXACT)
 
 
+ID3_TAG = b"ID3\3\0\0\0\0\1\0" + bytes(128)
+
+
+@pytest.mark.parametrize("kind", sorted(set(soundfile.available_formats()) - {"MP3", "OGG", "RAW", "SD2"}))
+def test_what_libsndfile_writes_reads_as_it_does_there(monkeypatch, kind):
+    monkeypatch.setattr("speakerlib.audio.sound._KEPT_BYTES", 0)
+    monkeypatch.setattr("speakerlib.audio.sound._BLOCK_SECONDS", 0.05)
+    for subtype, order in product(soundfile.available_subtypes(kind), ("FILE", "BIG", "LITTLE")):
+        try:
+            soundfile.write("sound", SPEECH[:4000], 8000, subtype, order, kind)
+            with soundfile.SoundFile("sound") as file:
+                expected = np.frombuffer(file.buffer_read(file.frames, "float32"), np.float32)
+        except (ValueError, soundfile.SoundFileError):
+            continue  # It cannot write this combination.
+        for audio in ("sound", ID3_TAG + Path("sound").read_bytes()):
+            with open_audio(audio) as sound:
+                for first in (1500, 0):
+                    samples = as_floats(np.concatenate(list(sound.blocks(first))))
+                    np.testing.assert_array_equal(samples[:, 0], expected[first:], f"{subtype} {order}")
+
+
+SIZES = {  # What comes before the size of the samples, and how that is packed.
+    "RF64": (rb"ds64.{12}", "<Q"),
+    "W64": (rb"data.{12}", "<Q"),
+    "AIFF": (rb"SSND", ">I"),
+    "AU": (rb"\.snd.{4}", ">I"),
+    "CAF": (rb"data", ">Q"),
+    "WAV": (rb"data", "<I"),
+}
+
+
+def stating(size, kind, subtype):
+    data = bytearray(wav(SPEECH, kind=kind, subtype=subtype))
+    before, packing = SIZES[kind]
+    struct.pack_into(packing, data, re.search(before, data, re.DOTALL).end(), size)
+    return data
+
+
+@pytest.mark.parametrize("size", [0, 3200])
+@pytest.mark.parametrize(
+    ("kind", "subtype"), [*product(SIZES, ["PCM_16", "ULAW"]), ("AIFF", "IMA_ADPCM"), ("W64", "MS_ADPCM")]
+)
+def test_any_container_may_state_too_small_a_size(kind, subtype, size):
+    expected = samples_of(wav(SPEECH, kind=kind, subtype=subtype))
+    np.testing.assert_array_equal(samples_of(write("sound", bytes(stating(size, kind, subtype)))), expected)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "AIFF", "AU"])
+def test_samples_may_outgrow_what_a_header_can_state(kind):
+    with write("sparse", bytes(stating(0, kind, "PCM_32"))).open("r+b") as file:
+        file.truncate(file.seek(0, io.SEEK_END) + (1 << 32))
+    with open_audio("sparse") as sound:
+        assert sound.length == len(SPEECH) + (1 << 30)
+        np.testing.assert_allclose(next(sound.blocks())[: len(SPEECH), 0], SPEECH, atol=1e-6)
+
+
+def test_chunks_after_the_samples_are_no_sound():
+    for kind, chunk in (("AIFF", b"ANNO\0\0\x40\0"), ("RF64", b"LIST\0\x40\0\0"), ("AU", ID3_TAG)):
+        np.testing.assert_array_equal(samples_of(wav(SPEECH, kind=kind) + chunk + b"x" * 0x4000), EXACT)
+
+
+def test_a_piped_rf64_is_read_to_its_end():
+    assert likeness(SPEECH, samples_of(encoded(SPEECH, "wav", "pcm_s16le", piped=True, rf64="always"))) > 0.99
+
+
+def test_the_default_sound_track_wins():
+    with av.open("film.mkv", "w") as container:
+        tracks = [container.add_stream("flac", RATE, layout="mono") for _ in range(2)]
+        tracks[1].disposition = av.stream.Disposition.default.value
+        for track, samples in zip(tracks, (voice(3, seed=1), SPEECH), strict=True):
+            frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")
+            frame.sample_rate = RATE
+            frame.pts = 0
+            container.mux(track.encode(frame) + track.encode())
+    assert likeness(SPEECH, samples_of("film.mkv")) > 0.99
+
+
 FILES = {
-    **{kind: wav(SPEECH, kind=kind) for kind in ("WAV", "AIFF", "AU", "NIST", "W64", "RF64", "FLAC")},
+    **{kind: wav(SPEECH, kind=kind) for kind in ("WAV", "AIFF", "AU", "NIST", "W64", "RF64", "CAF", "FLAC")},
     "m4a": encoded(SPEECH, "ipod", "aac"),
     "fragments": encoded(SPEECH, "mp4", "aac", movflags="frag_keyframe+empty_moov"),
     "webm": encoded(SPEECH, "webm", "libopus"),
@@ -236,7 +317,7 @@ def test_segments_of_a_compressed_recording_cost_one_pass(monkeypatch):
     passes = []
     packets = compressed._packets
     monkeypatch.setattr(compressed, "_packets", lambda *arguments: passes.append(1) or packets(*arguments))
-    monkeypatch.setattr(compressed, "_KEPT_BYTES", 2 * 2 * 20 * RATE)
+    monkeypatch.setattr("speakerlib.audio.sound._KEPT_BYTES", 2 * 2 * 20 * RATE)
 
     def features(name):
         write("data/wav.scp", f"r {name}\n")
@@ -252,7 +333,7 @@ def test_segments_of_a_compressed_recording_cost_one_pass(monkeypatch):
 
 @pytest.mark.parametrize("kind", ["WAV", "FLAC"])
 def test_memory_follows_the_features(monkeypatch, kind):
-    monkeypatch.setattr(compressed, "_KEPT_BYTES", 0)
+    monkeypatch.setattr("speakerlib.audio.sound._KEPT_BYTES", 0)
     monkeypatch.setattr("speakerlib.audio.sound._BLOCK_SECONDS", 1)
     stereo = np.repeat(voice(2, rate=44100)[:, None], 2, axis=1)
     path = write("long", wav(np.tile(stereo, (45, 1)), 44100, kind))

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from speakerlib.errors import InputError
@@ -38,3 +40,13 @@ def test_a_stage_whose_reader_has_had_enough_has_not_failed(command):
 def test_a_stage_that_fails_is_an_error(command, message):
     with pytest.raises(InputError, match=message):
         command_output(command, ".")
+
+
+def test_a_long_output_stays_out_of_memory(monkeypatch):
+    monkeypatch.setattr("speakerlib.kaldi.sources.SPOOLED_BYTES", 1 << 20)
+    tracemalloc.start()
+    with command_output("head -c 20000000 /dev/zero |", ".") as output:
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert len(output.read()) == 20_000_000
+    assert peak < 8_000_000
