@@ -2,17 +2,21 @@
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from speakerlib.errors import require
-from speakerlib.evaluation.ranking import UNKNOWN
+from speakerlib.evaluation.ranking import REJECTED, UNKNOWN
 from speakerlib.runtime.files import write_json
 from speakerlib.steps.cli import keys
 from speakerlib.steps.cli.command import Command, Form
 from speakerlib.steps.cli.job import Job
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from speakerlib.kaldi.trials import Trials
     from speakerlib.search.decisions import Match
     from speakerlib.store.models import Models
 
@@ -37,9 +41,22 @@ def _rows(matches: "list[Match]") -> Iterator[dict[str, Any]]:
 
 
 def identify_audio(job: Job) -> None:
-    from speakerlib.steps.cli.answers import deciding_recognizer, recordings, write_answers
+    from speakerlib.steps.cli.answers import deciding_recognizer, write_answers
 
-    write_answers(job, deciding_recognizer(job).rank_all(recordings(job), top=job.settings.top), _rows)
+    ask = partial(deciding_recognizer(job).rank_all, top=job.settings.top)
+    write_answers(job, ask, ["speaker", "probability", "llr", "score", "decision"], _rows)
+
+
+def _write_table(job: Job, answers: "Trials", scores: "np.ndarray") -> None:
+    from speakerlib.steps.cli.answers import write_rows
+
+    utterances = [answers.models[index] for index in answers.model_index.tolist()]
+    speakers = [answers.utterances[index] for index in answers.utterance_index.tolist()]
+    rows = [
+        {"utterance": utterance, "speaker": speaker, "score": score if score > REJECTED else None}
+        for utterance, speaker, score in zip(utterances, speakers, scores.tolist(), strict=True)
+    ]
+    write_rows(job, ["utterance", "speaker", "score"], rows)
 
 
 def _report(metrics: dict[str, Any], out: Path) -> None:
@@ -65,14 +82,21 @@ def identify_data(job: Job) -> None:
     threshold = job.settings.threshold
     out = job.out_file()
     gallery = reading(job.path("models"), open_gallery)
-    data = open_tests(job.path("data"), gallery.models, job.settings.channel)
+    data = open_tests(job.path("data"), gallery.models, job.settings.channel, require_files=False)
     truth = read_optional(data.folder, "utt2spk") | data.silent
     is_ambiguous = threshold is not None and UNKNOWN in gallery.speakers
     require(not is_ambiguous, f"a speaker is named {UNKNOWN}, like the open-set answer; rename them")
     with job.timed():
         answers = Ranking.join(identify(gallery, data, job.settings.top, job.engine))
-        write_scores(out, *answers.as_trials(gallery.speakers, threshold))
+        if out.suffix.lower() in (".csv", ".tsv", ".json"):
+            _write_table(job, *answers.as_trials(gallery.speakers, threshold))
+        else:
+            write_scores(out, *answers.as_trials(gallery.speakers, threshold))
     _report(accuracy(gallery.models, *answers.as_trials(gallery.speakers), truth, threshold), out)
+    if answers.errors:
+        from speakerlib.steps.cli.answers import require_no_errors
+
+        require_no_errors(answers.errors, any_answered=bool(answers.utterances))
 
 
 COMMAND = Command(
@@ -80,8 +104,8 @@ COMMAND = Command(
     "With audio, says who is speaking and how probable that is, by the directory's calibration. A recording's first "
     "row is the decision, and names a speaker only if that is accept; the runners-up follow. A bad file is named, the "
     'others go on, and the exit status is 1. With data=, of features or audio, writes "utterance model score" for the '
-    "best speakers of each utterance. Where utt2spk gives the truth, it prints the accuracy and the N-best curve, and "
-    "saves them as FILE.metrics.json.",
+    "best speakers of each utterance, or a table if out= ends in .tsv, .csv or .json. Where utt2spk gives the truth, "
+    "it prints the accuracy and the N-best curve, and saves them as FILE.metrics.json.",
     [
         Form(
             identify_audio,

@@ -1,17 +1,19 @@
 """speakerlib verify"""
 
+from functools import partial
+
 from speakerlib.steps.cli import keys
 from speakerlib.steps.cli.command import Command, Form
 from speakerlib.steps.cli.job import Job
 
 
 def verify(job: Job) -> None:
-    from speakerlib.steps.cli.answers import deciding_recognizer, figures, recordings, write_answers
+    from speakerlib.steps.cli.answers import deciding_recognizer, figures, write_answers
 
-    answers = deciding_recognizer(job).verify_all(job.word("speaker"), recordings(job))
     write_answers(
         job,
-        answers,
+        partial(deciding_recognizer(job).verify_all, job.word("speaker")),
+        ["speaker", "decision", "probability", "llr", "score"],
         lambda matches: [
             {"speaker": match.candidate, "decision": match.decision, **figures(match)} for match in matches
         ],

@@ -16,6 +16,7 @@ _UNREADABLE = "cannot be read as audio; it is damaged, has no header, or is a pl
 _NO_PROTOCOLS = {"protocol_whitelist": "none"}
 _MOST_DAMAGE = 0.05  # The share of the bytes that may fail to decode.
 _STATE_THEIR_LENGTH = ("flac", "ape", "tta", "wv", "nistsphere")
+_MISTAKEN_FOR = "adp"  # A game's format without a header, which FFmpeg sees in raw stereo samples.
 _OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 
 
@@ -35,7 +36,8 @@ class Compressed(Sequential):
             container = av.open(window, "r", container_options=_NO_PROTOCOLS, metadata_errors="ignore")
         except av.FFmpegError:
             raise NotAudioError(_UNREADABLE) from None
-        if tracks := [track for track in container.streams.audio if track.codec_context is not None]:
+        tracks = [track for track in container.streams.audio if track.codec_context is not None]
+        if tracks and container.format.name != _MISTAKEN_FOR:
             defaults = [track for track in tracks if track.disposition & av.stream.Disposition.default]
             return container, (defaults or tracks)[0]
         container.close()
@@ -98,7 +100,7 @@ class Compressed(Sequential):
                 samples += latest.samples
                 yield latest
         self._require_whole(samples, ends_badly)
-        require(samples, _UNREADABLE, NotAudioError)
+        require(samples and bad_bytes < good_bytes, _UNREADABLE, NotAudioError)
         require(bad_bytes <= _MOST_DAMAGE * good_bytes, _UNREADABLE, AudioError)
 
     def _require_whole(self, samples: int, ends_badly: bool) -> None:

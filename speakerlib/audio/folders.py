@@ -2,9 +2,17 @@
 
 import logging
 import os
+import re
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+
+import soundfile
+
+from speakerlib.audio.reading import open_audio
+from speakerlib.audio.sndfile import is_for_libsndfile
+from speakerlib.audio.sound import NotAudioError
+from speakerlib.errors import AudioError, printable
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +23,8 @@ _SUFFIXES = """
     3g2 3ga 3gp 3gpp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv
 """
 AUDIO_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
+_TEXT_SAMPLE = 4096
+_NOT_IN_TEXT = re.compile(rb"[\0-\x08\x0e-\x1a]")
 
 
 def has_audio_suffix(path: Path) -> bool:
@@ -24,6 +34,29 @@ def has_audio_suffix(path: Path) -> bool:
 def audio_files(root: Path) -> list[Path]:
     """The files below a folder that are named like audio or video, sorted."""
     return sorted(filter(has_audio_suffix, walk(root)))
+
+
+def recordings_in(root: Path) -> list[Path]:
+    """The files below a folder that are named like audio or video, or hold sound whatever their name, sorted."""
+    return sorted(path for path in walk(root) if has_audio_suffix(path) or _holds_sound(path))
+
+
+def _holds_sound(path: Path) -> bool:
+    """Damaged sound counts, so that whoever reads it reports it."""
+    try:
+        with path.open("rb") as stream:
+            head = stream.read(_TEXT_SAMPLE)
+        if not (_NOT_IN_TEXT.search(head) or is_for_libsndfile(head, len(head))):
+            return False  # Notes and transcripts are not worth loading FFmpeg for.
+        with open_audio(path) as sound:
+            return next(sound.blocks(0, 1), None) is not None
+    except NotAudioError:
+        return False
+    except AudioError:
+        return True
+    except (OSError, soundfile.SoundFileError) as error:
+        log.warning("skipping %s: %s", printable(str(path)), getattr(error, "strerror", "it cannot be read"))
+        return False
 
 
 def walk(root: Path, skipped: Path | None = None) -> Iterator[Path]:

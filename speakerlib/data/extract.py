@@ -85,14 +85,14 @@ def _from_raw(front_end: FrontEnd, described: bool, pairs: list[tuple[Entry, Ent
     return utterances
 
 
-def _inseparable(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
+def _inseparable(clips: Iterable[Clip], require_files: bool) -> Iterator[list[Clip]]:
     """Groups the clips of each recording that has to be read from its start, such as a command's or an MP3."""
     recordings = defaultdict(list)
     for clip in clips:
         recordings[clip.source].append(clip)
     for parts in recordings.values():
         first = parts[0]
-        if not is_command(first.source):
+        if require_files and not is_command(first.source):
             file = audio_place(first)[0]
             require(os.path.isfile(file), f"{first.where}: {file} is not a file; a command must end in |", AudioError)
         if len(parts) > 1 and has_random_access(first):
@@ -112,12 +112,12 @@ def _bytes_of_work(clips: list[Clip]) -> int:
     return total
 
 
-def audio_tasks(data: Path) -> list[list[Clip]]:
+def audio_tasks(data: Path, require_files: bool = True) -> list[list[Clip]]:
     """The utterances of a data directory of audio, in lists of about equal work for `from_audio`."""
     require((data / "wav.scp").is_file(), f"{data} has neither wav.scp nor feats.scp")
     clips = read_clips(data)
     require(clips, f"{data / 'wav.scp'} lists no utterances")
-    groups = _inseparable(clips[key] for key in sorted(clips))
+    groups = _inseparable((clips[key] for key in sorted(clips)), require_files)
     return [list(chain(*task)) for task in batched(groups, _bytes_of_work, _TASK_BYTES, _TASK_UTTERANCES)]
 
 

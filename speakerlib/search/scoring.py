@@ -1,10 +1,10 @@
 """Verification and identification of a whole data directory."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,16 +13,19 @@ import numpy as np
 from speakerlib.audio.reading import Channel
 from speakerlib.data.audio_dataset import AudioBatch, AudioDataset, holds_only_audio
 from speakerlib.data.dataset import Dataset, StoredBatch
-from speakerlib.errors import UnknownSpeakerError, first_few, require
+from speakerlib.data.frames import join
+from speakerlib.errors import AudioError, UnknownSpeakerError, first_few, require
 from speakerlib.evaluation.identification import identification_metrics
 from speakerlib.evaluation.ranking import REJECTED, UNKNOWN, best_columns
 from speakerlib.frontend.settings import require_same_front_end
 from speakerlib.kaldi.trials import Trials, positions
 from speakerlib.runtime.engine import Engine
 from speakerlib.search.bank import Pairs
+from speakerlib.search.decisions import FEWEST_FRAMES
 from speakerlib.search.gallery import Gallery, groups_holding
 from speakerlib.store.models import Models
 from speakerlib.system import FullSystem
+from speakerlib.training.mismatch import require_close
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +39,12 @@ class Ranking(NamedTuple):
     utterances: list[str]
     columns: np.ndarray
     scores: np.ndarray
+    errors: Sequence[AudioError] = ()  # Of bad audio, whose utterances are left out.
 
     @staticmethod
     def join(parts: Iterable["Ranking"]) -> "Ranking":
-        utterances, columns, scores = zip(*parts, strict=True)
-        return Ranking([key for part in utterances for key in part], np.vstack(columns), np.vstack(scores))
+        utterances, columns, scores, errors = zip(*parts, strict=True)
+        return Ranking(list(chain(*utterances)), np.vstack(columns), np.vstack(scores), list(chain(*errors)))
 
     def as_trials(self, speakers: list[str], threshold: float | None = None) -> tuple[Trials, np.ndarray]:
         """Pairs of utterance and speaker, and their scores. Where none is good enough, the one answer is unknown."""
@@ -54,15 +58,19 @@ def accuracy(
     models: Models, answers: Trials, scores: np.ndarray, truth: Mapping[str, str], threshold: float | None
 ) -> dict[str, Any]:
     """The identification metrics of `Ranking.as_trials`. A model of a single utterance counts as its speaker."""
+    if not len(answers):
+        return {}
     owners = {speaker.name: speaker.person for speaker in models.index}
     by_person = replace(answers, utterances=[owners.get(name, name) for name in answers.utterances])
     enrolled = {*owners, *owners.values(), *models.manifest.no_speech}
     return identification_metrics(by_person, scores, truth, enrolled, threshold)
 
 
-def open_tests(folder: Path, models: Models, channel: Channel) -> Tests:
+def open_tests(folder: Path, models: Models, channel: Channel, require_files: bool = True) -> Tests:
     """A directory of finished features, or one of audio, which the models' own front end will hear."""
-    return AudioDataset(folder, models.front_end, channel) if holds_only_audio(folder) else Dataset(folder)
+    if holds_only_audio(folder):
+        return AudioDataset(folder, models.front_end, channel, require_files)
+    return Dataset(folder)
 
 
 @dataclass(frozen=True)
@@ -82,14 +90,22 @@ def gallery_for(trials: Trials, models: Models, system: FullSystem, engine: Engi
     return Gallery(models, system, engine, groups=groups_holding(models, system, places))
 
 
-def _require_same_front_end(gallery: Gallery, data: Tests) -> None:
+def _ubm_name(gallery: Gallery) -> str:
+    return f"the UBM in {gallery.models.folder}"
+
+
+def _require_fit(gallery: Gallery, data: Tests, keys: Iterable[str]) -> None:
+    """By the records of both front ends or, where one is unknown, by a sample of these utterances."""
     if isinstance(data, Dataset):
-        require_same_front_end(data.front_end, data.folder, gallery.models.background.front_end, gallery.models.folder)
+        trained_on = gallery.models.background.front_end
+        require_same_front_end(data.front_end, data.folder, trained_on, gallery.models.folder)
+        if not (data.front_end and trained_on):
+            require_close(data, list(keys), gallery.ubm, _ubm_name(gallery))
 
 
 def _score_batch(gallery: Gallery, batch: TestBatch, pairs: Pairs | None = None) -> tuple[np.ndarray, list[str]]:
     """The scores, and the utterances that hold no speech."""
-    frames = batch.load(gallery.ubm.dim, f"the UBM in {gallery.models.folder}")
+    frames = batch.load(gallery.ubm.dim, _ubm_name(gallery))
     return gallery.score(frames, pairs), list(compress(batch.keys, np.diff(frames.starts) == 0))
 
 
@@ -124,10 +140,10 @@ def _score_claims(gallery: Gallery, task: tuple[TestBatch, Pairs]) -> tuple[np.n
 
 def score_trials(gallery: Gallery, data: Tests, trials: Trials, engine: Engine) -> np.ndarray:
     """A score for each trial, in order."""
-    _require_same_front_end(gallery, data)
     _check_trials(gallery, data, trials)
     tested = set(trials.utterances)
     keys = [key for key in data.entries if key in tested]  # In the order of the archives.
+    _require_fit(gallery, data, keys)
     rows = positions(trials.utterances, keys).astype(np.int32)[trials.utterance_index]
     columns = positions(trials.models, gallery.speakers).astype(np.int32)[trials.model_index]
     rows[columns < 0] = -1  # A trial that lacks speech on either side stays rejected, and sorts first.
@@ -153,21 +169,42 @@ def score_trials(gallery: Gallery, data: Tests, trials: Trials, engine: Engine) 
     return scores
 
 
-def _rank(gallery: Gallery, top: int, batch: TestBatch) -> tuple[Ranking, list[str]]:
-    scores, silent = _score_batch(gallery, batch)
+def _rank(gallery: Gallery, top: int, fewest_frames: int, batch: TestBatch) -> tuple[Ranking, list[str]]:
+    """The ranking, and the utterances that hold too little speech to be anyone's."""
+    errors: list[AudioError] = []
+    if isinstance(batch, AudioBatch):
+        voices, errors = batch.listen()
+        keys = list(voices)
+        frames = join([voice.frames for voice in voices.values()], keys, gallery.ubm.dim, _ubm_name(gallery))
+        speech_frames = np.array([voice.speech_frames for voice in voices.values()])
+    else:
+        keys = batch.keys
+        frames = batch.load(gallery.ubm.dim, _ubm_name(gallery))
+        speech_frames = np.diff(frames.starts)
+    if not keys:
+        return _nobody(gallery, top, [])._replace(errors=errors), []
+    is_silent = speech_frames < fewest_frames
+    scores = gallery.score(frames)
+    scores[is_silent] = REJECTED
     columns = best_columns(scores, top)
-    return Ranking(batch.keys, columns, np.take_along_axis(scores, columns, axis=1)), silent
+    return Ranking(keys, columns, np.take_along_axis(scores, columns, axis=1), errors), list(compress(keys, is_silent))
+
+
+def _nobody(gallery: Gallery, top: int, keys: list[str]) -> Ranking:
+    shape = len(keys), min(top, len(gallery.speakers))
+    return Ranking(keys, np.zeros(shape, int), np.full(shape, REJECTED))
 
 
 def identify(gallery: Gallery, data: Tests, top: int, engine: Engine) -> Iterator[Ranking]:
     """Batch by batch. The utterances that are listed as without speech come last."""
-    _require_same_front_end(gallery, data)
+    _require_fit(gallery, data, data.entries)
+    # Features from elsewhere may have any frame rate, so their number says nothing.
+    fewest_frames = 1 if isinstance(data, Dataset) and not data.front_end else FEWEST_FRAMES
     silent = list(data.silent)
     batches: Iterator[TestBatch] = data.batches(data.entries, gallery.batch_utterances)
-    for ranking, without_speech in engine.map(partial(_rank, gallery, top), batches, "identifying"):
+    for ranking, without_speech in engine.map(partial(_rank, gallery, top, fewest_frames), batches, "identifying"):
         silent += without_speech
         yield ranking
     if data.silent:
-        shape = len(data.silent), min(top, len(gallery.speakers))
-        yield Ranking(list(data.silent), np.zeros(shape, int), np.full(shape, REJECTED))
+        yield _nobody(gallery, top, list(data.silent))
     _report_silence(silent)

@@ -1,6 +1,6 @@
 """Refuses features that a UBM cannot have been trained for, which would give scores no better than chance."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from speakerlib.gmm.model import DiagGmm
 
 _UTTERANCES = 40
 _FRAMES_OF_EACH = 1000
+_MOST_FRAMES = 2000  # Neighbours add little, and scoring must start quickly.
 _FEWEST_FRAMES = 500  # Fewer say too little about the front end.
 _MOST_DEVIATIONS = (
     3.5  # Between the means. Other microphones and levels stay below it; a missing mean removal does not.
@@ -25,12 +26,16 @@ def require_fit(data: Dataset, ubm: DiagGmm, trained_on: Mapping[str, Any] | Non
     dimensions = f"{data.folder} has {data.dim} dimensions, but {ubm_name} has {ubm.dim}; use the same front end"
     require(data.dim == ubm.dim, dimensions)
     require_same_front_end(data.front_end, data.folder, trained_on, ubm_name)
-    if data.front_end and trained_on:
-        return
-    entries = list(data.entries.values())
-    entries = entries[:: -(-len(entries) // _UTTERANCES)]
+    if not (data.front_end and trained_on):
+        require_close(data, list(data.entries), ubm, ubm_name)
+
+
+def require_close(data: Dataset, keys: Sequence[str], ubm: DiagGmm, ubm_name: str) -> None:
+    """A sample of these utterances must lie where the UBM does."""
+    entries = [data.entries[key] for key in keys[:: len(keys) // _UTTERANCES + 1]]
     matrices = [entry.read()[:_FRAMES_OF_EACH] for entry in entries]
-    frames = join(matrices, [entry.where for entry in entries], ubm.dim, ubm_name).values.astype(np.float64)
+    frames = join(matrices, [entry.where for entry in entries], ubm.dim, ubm_name).values
+    frames = frames[:: len(frames) // _MOST_FRAMES + 1].astype(np.float64)
     if len(frames) < _FEWEST_FRAMES:
         return
     mean, deviation = ubm.overall()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from speakerlib.api import Answer, Recognizer
-from speakerlib.audio.folders import audio_files
+from speakerlib.audio.folders import recordings_in
 from speakerlib.data.recordings import Audio
 from speakerlib.errors import AudioError, printable, require
 from speakerlib.reporting.tables import spreadsheet_text
@@ -25,24 +25,33 @@ Row = dict[str, Any]
 _STDIN = "-"
 
 
-def recordings(job: Job) -> list[Audio]:
-    """A folder stands for the audio files in it."""
+def _find_recordings(job: Job) -> tuple[list[Audio], list[AudioError]]:
+    """A folder stands for the audio in it, and is an error if it holds none."""
     require(job.typed["audio"].count(_STDIN) <= 1, f"{_STDIN} can be read only once")
     found: list[Audio] = []
+    errors = []
     for word in job.typed["audio"]:
         if word == _STDIN:
             require(not sys.stdin.isatty(), f"{_STDIN} reads audio from a pipe, but stdin is a terminal")
             found.append(sys.stdin.buffer)
-        elif Path(word).is_dir():
-            files = audio_files(Path(word))
-            require(files, f"{word} holds no audio files")
+        elif not Path(word).is_dir():
+            found.append(Path(word))
+        elif files := recordings_in(Path(word)):
             found += files
         else:
-            found.append(Path(word))
+            errors.append(AudioError(f"{word} holds no audio files"))
     out = job.optional("out")
     if out and out.is_file():
         files_read = {file.resolve() for file in found if isinstance(file, Path)}
         require(out.resolve() not in files_read, f"out={out} would overwrite a recording; choose another file")
+    return found, errors
+
+
+def recordings(job: Job) -> list[Audio]:
+    """For a command that needs all of them."""
+    found, errors = _find_recordings(job)
+    if errors:
+        raise errors[0]
     return found
 
 
@@ -68,21 +77,33 @@ def figures(match: Match) -> Row:
     return {"probability": match.probability, "llr": match.llr, "score": match.score}
 
 
-def write_answers(job: Job, answers: Sequence[Answer], rows_of: Callable[[list[Match]], Iterable[Row]]) -> None:
+def write_answers(
+    job: Job,
+    ask: Callable[[list[Audio]], Sequence[Answer]],
+    columns: Sequence[str],
+    rows_of: Callable[[list[Match]], Iterable[Row]],
+) -> None:
     """Writes the rows of the good recordings, and then fails if there were bad ones."""
-    errors = [answer.error for answer in answers if answer.error]
-    if len(errors) == len(answers) == 1:
-        raise errors[0]
+    found, errors = _find_recordings(job)
+    columns = ["file", *columns, *(["channel"] if job.settings.channel == "each" else [])]
     rows = []
-    for answer in answers:
+    for answer in ask(found):
         if answer.error:
-            log.warning("skipping %s", answer.error)
+            errors.append(answer.error)
             continue
         file = str(answer.recording) if isinstance(answer.recording, Path) else _STDIN
-        side = {"channel": answer.channel} if job.settings.channel == "each" else {}
-        rows += [{"file": file, **row, **side} for row in rows_of(answer.matches)]
-    if rows:
-        write_rows(job, list(rows[0]), rows)
+        rows += [{"file": file, "channel": answer.channel, **row} for row in rows_of(answer.matches)]
+    if rows or "out" in job.typed:  # An earlier out= must not pass for this run's.
+        write_rows(job, columns, rows)
+    require_no_errors(errors, any_answered=bool(rows))
+
+
+def require_no_errors(errors: Sequence[AudioError], any_answered: bool) -> None:
+    """Names each bad recording, and fails if there is one."""
+    if len(errors) == 1 and not any_answered:
+        raise errors[0]
+    for error in errors:
+        log.warning("skipping %s", error)
     if errors:
         raise AudioError(f"{len(errors)} of the recordings could not be used; the first is {errors[0]}")
 
@@ -97,16 +118,19 @@ def _cell(value: Any, blank: str, text: Callable[[str], str]) -> str:
 
 def write_rows(job: Job, columns: Sequence[str], rows: Sequence[Row]) -> None:
     """As JSON or CSV if the name of out= ends so, and otherwise with tabs. Control characters are shown as escapes."""
+
+    def lines(blank: str, guarded: Callable[[str], str]) -> list[Sequence[str]]:
+        return [columns, *([_cell(row[column], blank, guarded) for column in columns] for row in rows)]
+
     out = job.out_file() if "out" in job.typed else Path("-")
     kind = out.suffix.lower()
     text = io.StringIO()
     if kind == ".json":
-        print(json.dumps(rows, indent=1), file=text)
+        print(json.dumps([{column: row[column] for column in columns} for row in rows], indent=1), file=text)
     elif kind == ".csv":
-        cells = [[_cell(row[column], "", spreadsheet_text) for column in columns] for row in rows]
-        csv.writer(text).writerows([columns, *cells])
+        csv.writer(text).writerows(lines("", spreadsheet_text))
+    elif kind == ".tsv":
+        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(lines("-", spreadsheet_text))
     else:
-        guarded = spreadsheet_text if kind == ".tsv" else str
-        cells = [[_cell(row[column], "-", guarded) for column in columns] for row in rows]
-        text.writelines("\t".join(line) + "\n" for line in [columns, *cells])
+        text.writelines("\t".join(line) + "\n" for line in lines("-", str))
     write_text(out, text.getvalue())

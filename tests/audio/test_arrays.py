@@ -86,6 +86,7 @@ def test_bytes_and_streams_read_as_their_file(data):
         (None, RATE, "a path, bytes"),
         (b"", None, "empty"),
         (SHORTS.tobytes(), RATE, "no header"),
+        (SHORTS.repeat(2).tobytes(), RATE, "cannot be read as audio"),
         (io.StringIO("text"), None, '"rb"'),
         ("gone.wav", None, "^gone.wav is not an audio file"),
         (".", None, "not an audio file"),

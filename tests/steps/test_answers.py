@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from helpers import SPEAKERLIB, read_scores, write
+from helpers import SCORE, SPEAKERLIB, audio_dir, read_scores, write, write_features
 
 COMMANDS = ["identify models=models top=1", "verify models=models speaker=voice0001"]
 
@@ -74,6 +74,82 @@ def test_each_side_of_a_call_gets_a_result(audio, cli):
 def test_a_data_directory_of_audio_scores_as_its_features_do(demo, audio, cli):
     cli(f"score models=models data={demo}/data/test trials={demo}/data/trials out=scores")
     assert read_scores() == read_scores(demo / "results/gmm/scores")
-    printed = [cli(f"identify models=models data={demo}/{kind}/test out={kind}").out for kind in ("data", "features")]
-    assert printed[0] == printed[1]
-    assert read_scores("data") == read_scores("features")
+    for kind in ("data", "features"):
+        assert "accuracy_percent" in cli(f"identify models=models data={demo}/{kind}/test out={kind}").out
+    heard = read_scores("data")
+    unheard = {key for key, speaker in heard if speaker == "unknown"}
+    assert all("too_little_speech" in cli(COMMANDS[0], audio(key)).out for key in unheard)
+    stored = {pair: score for pair, score in read_scores("features").items() if pair[0] not in unheard}
+    assert heard == stored | {(key, "unknown"): -1e9 for key in unheard}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("bad", ["bad.wav", "bad.wav gone.wav", "empty"])
+def test_earlier_results_do_not_outlive_a_run_without_any(audio, cli, command, bad):
+    write("bad.wav", "no audio")
+    write("empty/notes.txt", "no audio")
+    for out in ("out.csv", "out.json"):
+        cli(f"{command} out={out}", audio("voice0001-enroll00"))
+    header = Path("out.csv").read_text().splitlines()[0]
+    for out in ("out.csv", "out.json"):
+        cli(f"{command} {bad} out={out}", fails=bad.split()[0])
+    assert Path("out.csv").read_text().splitlines() == [header]
+    assert json.loads(Path("out.json").read_text()) == []
+
+
+def test_audio_in_a_folder_counts_whatever_its_name(audio, cli):
+    data = audio("voice0001-enroll00").read_bytes()
+    write("tapes/REC001", data)
+    soundfile.write("tapes/memo.dat", *soundfile.read("tapes/REC001"), format="FLAC")
+    write("tapes/cut.part", data[:9000])
+    write("tapes/junk.bin", np.random.default_rng(0).bytes(9000))
+    write("tapes/nothing", "")
+    write("empty/notes.txt", "no audio")
+    said = cli(f"{COMMANDS[0]} empty tapes out=out.tsv", fails="2 of the recordings").err
+    assert "empty holds no audio" in said and "cut.part: the file is cut short" in said
+    assert "junk" not in said and "nothing" not in said
+    assert [row["file"] for row in rows_of("out.tsv")] == ["tapes/REC001", "tapes/memo.dat"]
+    cli("add models=models speaker=new empty tapes/REC001", fails="empty holds no audio")
+
+
+def test_quotes_survive_a_tsv(audio, cli):
+    shutil.copy(audio("voice0001-enroll00"), '"a.wav')
+    cli(f'{COMMANDS[0]} "a.wav "a.wav out=out.tsv')
+    assert [row["file"] for row in rows_of("out.tsv")] == ['"a.wav'] * 2
+
+
+def test_a_data_directory_names_nobody_for_too_little_speech(audio, cli):
+    speech, rate = soundfile.read(audio("voice0001-enroll00"))
+    loudest = abs(speech).argmax()
+    noise = np.random.default_rng(0).normal(0, 0.1, 80000).cumsum() % 1 / 5
+    audio_dir("data", {"brief": speech[loudest - 500 : loudest + 500], "noise": noise, "speech": speech}, rate)
+    cli("identify models=models data=data top=1 out=out")
+    assert list(read_scores("out")) == [("brief", "unknown"), ("noise", "unknown"), ("speech", "voice0001")]
+
+    cli("features data=data out=features ubm=models/final.dubm")
+    cli("identify models=models data=features top=1 out=out")
+    assert ("brief", "unknown") in read_scores("out")
+    Path("features/front_end.json").unlink()
+    Path("features/feats.scp").write_text(Path("features/feats.scp").read_text().splitlines()[0])
+    cli("identify models=models data=features top=1 out=out")
+    assert read_scores("out").popitem()[1] > -100
+
+
+def test_a_data_directory_carries_on_past_bad_audio(audio, cli):
+    write("data/wav.scp", f"bad {write('bad.wav', 'no audio')}\ngone gone.wav\ngood {audio('voice0001-enroll00')}\n")
+    write("data/segments", "a bad 0 1\nb bad 1 2\nc gone 0 1\nd good 0 -1\ne good 900 901\n")
+    for out in ("out", "out.csv", "out.tsv", "out.json"):
+        said = cli(f"identify models=models data=data top=1 out={out}", fails="3 of the recordings").err
+        assert "bad.wav" in said and "gone.wav" in said and "outside the recording" in said
+    score = pytest.approx(read_scores("out")["d", "voice0001"], abs=1e-4)
+    for (row,) in (rows_of("out.csv"), rows_of("out.tsv"), json.loads(Path("out.json").read_text())):
+        assert (row["utterance"], row["speaker"], float(row["score"])) == ("d", "voice0001", score)
+    write("data/segments", "a bad 0 1\n")
+    cli("identify models=models data=data out=out", fails="bad.wav")
+    assert not read_scores("out")
+
+
+@pytest.mark.parametrize("command", [SCORE, "identify models=models data=test out=scores"])
+def test_features_that_do_not_fit_the_ubm_are_refused(world, cli, command):
+    write_features("test", {key: frames + np.float32([20, 0, 0, 0, 0, 0]) for key, frames in world.tests.items()})
+    cli(command, fails=["does not fit", "features.norm=sliding"])
