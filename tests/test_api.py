@@ -219,3 +219,14 @@ def test_noise_cannot_be_added_whatever_the_models_detector(audio):
     assert len(Recognizer("models").features(noise, 8000)) > 100
     with pytest.raises(AudioError, match="no speech"):
         Recognizer("models").add("noise", noise, sample_rate=8000)
+
+
+def test_norm_top_without_a_norm_keeps_the_calibration(audio):
+    assert Recognizer("models", system=System(norm_top=7)).is_calibrated
+
+
+def test_a_lone_recording_is_scored_without_a_copy(audio, monkeypatch):
+    people = Recognizer("models")
+    expected = people.score_features(people.features(audio("voice0001-test00"))).max()
+    monkeypatch.setattr("speakerlib.search.recognition.join", None)
+    assert people.identify(audio("voice0001-test00")).score == expected

@@ -26,15 +26,23 @@ def require_finite(values: np.ndarray, name: str) -> None:
     require(fine, f"{name} holds features that are NaN, infinite or above {MAX_MAGNITUDE:g}; compute them again")
 
 
+def alone(matrix: np.ndarray, name: str, dim: int, against: str) -> Frames:
+    """As `join` of one matrix that is `aligned` already, without the copy."""
+    _check(matrix, name, dim, against)
+    return Frames(matrix.reshape(-1, dim), np.array([0, len(matrix)]))
+
+
+def _check(matrix: np.ndarray, name: str, dim: int, against: str) -> None:
+    require(matrix.ndim == 2 or not matrix.size, f"{name} is not a matrix with a row for each frame")
+    if matrix.size and matrix.shape[1] != dim:
+        raise InputError(f"{name} has {matrix.shape[1]} dimensions, but {against} has {dim}; use the same front end")
+    require_finite(matrix, name)
+
+
 def join(matrices: Sequence[np.ndarray], names: Sequence[str], dim: int, against: str) -> Frames:
     """Checks matrices that must have the `dim` columns of `against`, and lays them end to end."""
     for matrix, name in zip(matrices, names, strict=True):
-        require(matrix.ndim == 2 or not matrix.size, f"{name} is not a matrix with a row for each frame")
-        if matrix.size and matrix.shape[1] != dim:
-            raise InputError(
-                f"{name} has {matrix.shape[1]} dimensions, but {against} has {dim}; use the same front end"
-            )
-        require_finite(matrix, name)
+        _check(matrix, name, dim, against)
     starts = np.cumsum([0, *(len(matrix) if matrix.size else 0 for matrix in matrices)])
     values = aligned((starts[-1], dim))
     if starts[-1]:

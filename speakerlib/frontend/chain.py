@@ -19,7 +19,7 @@ _CHECK = Vad("speech", frames_context=5, proportion_threshold=0.12)  # For front
 
 
 class Features(NamedTuple):
-    frames: np.ndarray  # (kept frames, D)
+    frames: np.ndarray  # (kept frames, D), `aligned` as the kernels need them.
     positions: np.ndarray  # Each kept frame's number in the recording.
     seconds: float  # The length of the whole recording.
     speech_frames: int | None = None  # How many the speech detector found, if it ran.
@@ -78,7 +78,7 @@ def features_of_samples(samples: np.ndarray, front_end: FrontEnd) -> np.ndarray:
 
 
 def features_of_cepstra(rows: np.ndarray, cepstra: int, voiced: np.ndarray, front_end: FrontEnd) -> np.ndarray:
-    """From `aligned` rows that start with so many `cepstra`."""
+    """From `aligned` rows that start with so many `cepstra`. The result is `aligned` too."""
     kept = np.ones(len(rows), bool) if front_end.norm_before_vad else voiced
     count = int(np.count_nonzero(kept))
     taps = _delta_taps(front_end.delta_order, front_end.delta_window)
@@ -89,7 +89,10 @@ def features_of_cepstra(rows: np.ndarray, cepstra: int, voiced: np.ndarray, fron
     frames = buffer[:count]
     trajectories.filter_rows(rows, first, taps, front_end.delta_window, kept, buffer[lag:])
     _normalise(buffer[lag:], front_end, frames)
-    return frames[: trajectories.keep_rows(frames, voiced)] if front_end.norm_before_vad else frames
+    if front_end.norm_before_vad:
+        frames = frames[: trajectories.keep_rows(frames, voiced)]
+    buffer.reshape(-1)[frames.size : frames.size + LANES] = 0
+    return frames
 
 
 @cache

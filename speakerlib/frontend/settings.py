@@ -137,9 +137,8 @@ def require_same_front_end(
             continue
         elif key == "method" and {value, other} == {"speech", "gaussians"}:
             # They keep much the same frames of clean speech, so a model made with one can score the other's.
-            log.warning(
-                "%s has features.vad.method=%s, but %s has features.vad.method=%s", a_name, value, b_name, other
-            )
+            difference = f"{a_name} has features.vad.method={value}, but {b_name} has features.vad.method={other}"
+            log.warning("%s; speakerlib features ubm=MODELS/final.dubm makes features that match", difference)
         else:
             raise InputError(
                 f"{a_name} and {b_name} come from different front ends ({key}={value} against {key}={other}); "

@@ -65,6 +65,8 @@ class Calibrated:
         ours, theirs = (
             vars(one) | {"scorer": create_scorer(one.scorer), "selector": ""} for one in (self.system, system)
         )
+        if system.norm == "none":  # Then no cohort is used, whatever its size.
+            theirs["norm_top"] = ours["norm_top"]
         return ours == theirs
 
     def ratios(self, scores: np.ndarray, frames: int) -> np.ndarray:

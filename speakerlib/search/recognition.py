@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from speakerlib.data.frames import join
+from speakerlib.data.frames import alone, join
 from speakerlib.data.names import speaker_id
 from speakerlib.data.recordings import Heard
 from speakerlib.errors import UnknownSpeakerError, require
@@ -45,7 +45,11 @@ class Question:
         return answers
 
     def _scores(self, voices: Sequence[Heard]) -> np.ndarray:
-        frames = join([voice.frames for voice in voices], ["the audio"] * len(voices), self.gallery.ubm.dim, "the UBM")
+        dim = self.gallery.ubm.dim
+        if len(voices) == 1:  # It may be hours long.
+            frames = alone(voices[0].frames, "the audio", dim, "the UBM")
+        else:
+            frames = join([voice.frames for voice in voices], ["the audio"] * len(voices), dim, "the UBM")
         if self.claimed is None:
             return self.gallery.score(frames)
         if not len(self.claimed):  # Their enrolment held no speech.

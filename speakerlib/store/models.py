@@ -86,7 +86,9 @@ class Models:
             raise DamagedStoreError(f"{folder / MANIFEST} is damaged; {_RESTORE}") from None
         require(
             1 <= self.version <= FORMAT_VERSION,
-            f"{folder / MANIFEST} has format version {self.version}; upgrade speakerlib, which reads {FORMAT_VERSION}",
+            f"{folder / MANIFEST} has format version {self.version}, so it is damaged or newer; "
+            f"{_RESTORE}, or upgrade speakerlib, which reads {FORMAT_VERSION}",
+            DamagedStoreError,
         )
         self.background = self.manifest.background
         self.index = Index(self.manifest, self.index_file)

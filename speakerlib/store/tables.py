@@ -10,7 +10,6 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -213,9 +212,16 @@ class Tables:
         return self.get(label, key, [Part(0)], lambda parts: [compute()])
 
     def systems(self) -> list[StoredSystem]:
-        with suppress(OSError, ValueError):
-            return unsealed((self._root / _SYSTEMS).read_bytes(), list[StoredSystem])
-        return []
+        path = self._root / _SYSTEMS
+        try:
+            return unsealed(path.read_bytes(), list[StoredSystem])
+        except FileNotFoundError:
+            return []
+        except (OSError, ValueError):
+            log.warning(
+                "%s is damaged, so edits keep no tables up to date; run speakerlib convert for each system", path
+            )
+            return []
 
     def keep(self, system: dict[str, Any]) -> None:
         """Notes that this system uses the tables opened so far, and deletes those that no system uses."""

@@ -7,6 +7,7 @@ from helpers import babble
 from speakerlib.frontend import framing
 from speakerlib.frontend.chain import features_of_blocks
 from speakerlib.frontend.settings import FrontEnd, Mfcc, Vad
+from speakerlib.kernels.buffers import LINE
 
 WARPED = FrontEnd(Mfcc(num_ceps=20), Vad("speech", frames_context=5), delta_order=1, norm="warp", norm_before_vad=False)
 SAMPLES = (babble(3) * 32768).astype(np.int16)
@@ -52,3 +53,11 @@ def test_memory_follows_the_features(front_end):
     tracemalloc.stop()
     every_frame = 100 * features.seconds * features.frames[0].nbytes
     assert peak < 1.8 * every_frame
+
+
+@pytest.mark.parametrize("front_end", [WARPED, FrontEnd(), FrontEnd(norm="utterance")])
+def test_kernels_can_take_the_frames_as_they_are(front_end):
+    frames = features_of_blocks([SAMPLES], front_end).frames
+    assert frames.flags.c_contiguous and frames.ctypes.data % LINE == 0
+    end = frames.ctypes.data - frames.base.ctypes.data + frames.nbytes
+    assert frames.base[end : end + LINE].tobytes() == bytes(LINE)

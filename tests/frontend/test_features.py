@@ -79,7 +79,7 @@ def test_records_may_differ_in_dither_and_between_the_default_detectors(caplog):
     stored = FrontEnd(vad=Vad("gaussians")).record()
     del stored["first_channel"]
     require_same_front_end(FrontEnd(Mfcc(dither=1), Vad("speech"), first_channel=True).record(), "a", stored, "b")
-    assert "features.vad.method=gaussians" in caplog.text
+    assert "features.vad.method=gaussians" in caplog.text and "ubm=MODELS/final.dubm" in caplog.text
     with pytest.raises(InputError, match="method=threshold against method=gaussians"):
         require_same_front_end(FrontEnd().record(), "a", stored, "b")
 

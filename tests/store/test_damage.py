@@ -42,7 +42,7 @@ def test_no_damage_changes_an_answer(world, cli, converted):
                 assert answer() == expected, path
             except InputError as error:
                 assert path.name in str(error)
-                assert isinstance(error, DamagedStoreError) or "format version" in str(error)
+                assert isinstance(error, DamagedStoreError)
                 refused.add(path.parts[1])
             write(path, data)
     assert refused == {"manifest.json", "final.dubm", "index"} | (set() if converted else {"stats", "cohort"})
@@ -104,3 +104,19 @@ def test_a_model_directory_names_no_code_to_run_and_no_file_elsewhere(audio):
     write("models/manifest.json", json.dumps(manifest))
     with pytest.raises(DamagedStoreError):
         Recognizer("models")
+
+
+@pytest.mark.parametrize("digit", b"036")
+def test_a_changed_version_may_be_damage(world, digit):
+    path = Path("models/manifest.json")
+    write(path, path.read_bytes().replace(b'"format_version":2', b'"format_version":%c' % digit))
+    with pytest.raises(DamagedStoreError, match="damaged or newer"):
+        Recognizer("models")
+
+
+def test_a_damaged_list_of_systems_is_reported_until_it_is_repaired(world, cli):
+    cli(f"convert models=models {SETTINGS}")
+    write("models/converted/systems.json", "[")
+    assert "systems.json is damaged" in cli("remove models=models speaker=s01").err
+    cli(f"convert models=models {SETTINGS}")
+    assert "damaged" not in cli("remove models=models speaker=s02").err
