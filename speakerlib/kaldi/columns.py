@@ -88,7 +88,13 @@ def read_columns(
 ) -> Iterator[Parsed]:
     """What `parse` makes of each block of rows. The file is read once, so it may be a pipe."""
     sample, blocks = _peek(read_blocks(path))
-    splitter = _Splitter(path, kind, find_layout(sample, kind, known))
+    layout = find_layout(sample, kind, known)
+    require(
+        not layout.opposite_name,
+        f"{path}: the labels are headed {layout.opposite_name!r}, but 1, true and yes stand for a target; "
+        "write them as target and nontarget",
+    )
+    splitter = _Splitter(path, kind, layout)
 
     def parsed(lines: Lines) -> list[Parsed]:
         block = splitter.split(*lines)

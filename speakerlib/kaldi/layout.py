@@ -21,6 +21,11 @@ _MODEL_NAME = re.compile(
 )
 _UTTERANCE_NAME = re.compile(rf"(test|probe|utterance|utt|segment|seg){_ID_ENDING}|(utt|file|path|wav)2")
 _SIDE_NAME = re.compile("side|channel")
+_PAIR_OF_NAMES = re.compile(
+    r"(speaker|spk|person|voice|utt|seg|rec|file|path|wav|audio|clip|sample|id)([a-z]*)[a1] \1\2[b2]"
+)
+_OPPOSITE_NAME = re.compile("(is)?(non|not?(target|match|same)|mismatch|imp|diff|neg).*")  # True is nontarget.
+_TRUTH_VALUE = re.compile(r"[01](\.0)?|true|false|yes|no", re.IGNORECASE)
 
 Row = list[str]
 
@@ -65,6 +70,7 @@ class Layout:
     width: int  # With the columns that are ignored.
     first_line: int  # Below any title and header.
     decimal_comma: bool
+    opposite_name: str | None  # A heading by which a true label would mean nontarget.
 
     @property
     def separator_name(self) -> str:
@@ -100,6 +106,15 @@ def _shape(word: str) -> tuple[bool, bool, bool]:
     return any(map(str.isdigit, word)), any(map(str.isalpha, word)), "/" in word
 
 
+def _plain(name: str) -> str:
+    return re.sub(r'[\s_.#?"-]', "", name.lower())
+
+
+def _stem(key: str) -> str:
+    """Without the number or letter that tells it from its kin."""
+    return re.sub(r"\d+$|(?<![A-Z])[A-Z]$|(?<=[-_])[a-z]$", "", key)
+
+
 class _Reading:
     """The first lines, as they read with one separator."""
 
@@ -110,6 +125,7 @@ class _Reading:
         self.known = known
         self.rows = {number: row for number, line in lines.items() if (row := _cells(line, separator))}
         self.header = self._find_header()
+        self.numbering_header = None if self.header else self._find_numbering_header()
         self.columns = self._named_columns(self.header) if self.header else self._likeliest_columns()
         self.fitting = self._fitting(self.columns)
 
@@ -121,6 +137,17 @@ class _Reading:
             if model is not None and utterance is not None and not self._are_ids(row, row[model], row[utterance]):
                 return number
         return None
+
+    def _find_numbering_header(self) -> int | None:
+        """R and pandas put the rows' numbers in a first column that has no name."""
+        if len(self.rows) < 2:
+            return None
+        (number, names), *others = self.rows.items()
+        firsts = {row[0] for _, row in others}
+        is_numbered = not names[0] and len(firsts) == len(others) and all(map(str.isdigit, firsts))
+        last_row = others[-1][1]
+        ids_remain = len(last_row) - 1 - self.kind.is_value(last_row[-1]) >= 2
+        return number if is_numbered and ids_remain and len(names) == len(last_row) else None
 
     def _are_ids(self, row: Row, model: str, utterance: str) -> bool:
         """Whether a row that reads like a header is data after all, as "utt1 utt2 target" may be."""
@@ -154,6 +181,8 @@ class _Reading:
     def _likeliest_columns(self) -> Columns:
         last_row = next(reversed(self.rows.values()), [])
         margin = next((column for column, cell in enumerate(last_row) if cell), 0)  # A sheet's empty first columns.
+        if self.numbering_header:
+            margin = 1
         merits = {}
         for usual in _WITH_VALUE + (_WITHOUT_VALUE if self.kind.value_is_optional else ()):
             columns = usual.renumbered(lambda column: column + margin)
@@ -180,7 +209,7 @@ class _Reading:
         return columns.value == last and (self.kind.value_is_optional or not self.kind.is_value(row[last + 1]))
 
     def _fitting(self, columns: Columns) -> dict[int, Row]:
-        below = self.header or 0
+        below = self.header or self.numbering_header or 0
         return {number: row for number, row in self.rows.items() if number > below and self._fits(row, columns)}
 
     def merit(self) -> tuple[int, ...]:
@@ -214,12 +243,49 @@ class _Reading:
             alike += _shape(row[column]) in map(_shape, ids)
         return alike == 2
 
+    def _are_truth_values(self, below: int) -> bool:
+        column = self.columns.value
+        values = [row[column] for number, row in self.fitting.items() if number > below and column is not None]
+        return bool(values) and all(map(_TRUTH_VALUE.fullmatch, values))
+
+    def _heading(self, row: Row) -> str:
+        """What a row holds in the column of values."""
+        column = self.columns.value
+        return row[column] if column is not None and column < len(row) else ""
+
+    def _names_columns(self, number: int) -> bool:
+        """Whether this line is a header whose names do not say which id is which, as "speaker_a speaker_b same"."""
+        row = self.rows[number]
+        below = {later: other for later, other in self.fitting.items() if later > number}
+        if not below or len(row) <= max(self.columns.used):
+            return False
+        names = _ids({number: row}, self.columns)
+        stems = set(map(_stem, _ids(below, self.columns)))
+        if any(name in self.known or _stem(name) in stems for name in names):
+            return False
+        is_pair = bool(_PAIR_OF_NAMES.fullmatch(" ".join(map(_plain, names))))
+        heading = self._heading(row)
+        if self.kind.value_name.fullmatch(_plain(heading)):
+            return is_pair or not self.kind.is_value(heading) or self._are_truth_values(number)
+        return is_pair and self.columns.value is None
+
+    def _opposite_name(self) -> str | None:
+        """A heading such as "impostor" is a label too, so it may be the first line that fits."""
+        for number, row in self.rows.items():
+            if _OPPOSITE_NAME.fullmatch(_plain(self._heading(row))) and self._are_truth_values(number):
+                return self._heading(row)
+            if number in self.fitting:
+                break
+        return None
+
     def _first_line(self) -> int:
         for number, row in self.rows.items():
-            if number == self.header:
+            if number in (self.header, self.numbering_header):
                 return number + 1
             if self.header:
                 is_data = self._fits(row, self.columns) and self._is_like_the_data(row)
+            elif self._names_columns(number):
+                is_data = False
             elif self.fitting and number not in self.fitting:
                 words = re.findall(r'[^\s,;"]+', self.lines[number])  # In case its separator is the mistake.
                 is_data = self._is_like_the_data(row) or self._is_like_the_data(words)
@@ -233,12 +299,13 @@ class _Reading:
         value = self.columns.value
         values = "" if value is None else "".join(row[value] for row in self.fitting.values())
         decimal_comma = self.separator is not None and "," in values and "." not in values
-        return Layout(self.separator, self.columns, self._width(), self._first_line(), decimal_comma)
+        opposite_name = self._opposite_name() if self.kind.value_is_optional else None
+        return Layout(self.separator, self.columns, self._width(), self._first_line(), decimal_comma, opposite_name)
 
 
 def _column_named(name: re.Pattern[str], header: Row) -> int | None:
     for column, cell in enumerate(header):
-        if name.fullmatch(re.sub(r'[\s_.#"-]', "", cell.lower())):
+        if name.fullmatch(_plain(cell)):
             return column
     return None
 

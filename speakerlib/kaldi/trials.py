@@ -14,14 +14,17 @@ from speakerlib.kaldi.layout import Kind
 from speakerlib.kaldi.spelling import is_audio_path, respelled, with_side
 from speakerlib.runtime.files import atomic_file
 
-_TARGET = ("target", "tgt", "1", "1.0", "true", "yes", "genuine", "same")
-_NONTARGET = ("nontarget", "non-target", "non_target", "imp", "0", "0.0", "false", "no", "impostor", "different")
+_TARGET = ("target", "tgt", "1", "1.0", "true", "yes", "genuine", "same", "match")
+_NONTARGET = (
+    *("nontarget", "non-target", "non_target", "imp", "0", "0.0", "false", "no", "impostor", "imposter", "different"),
+    *("nomatch", "no-match", "no_match", "nonmatch", "non-match", "non_match", "mismatch"),
+)
 _LABELS = dict.fromkeys(_TARGET, True) | dict.fromkeys(_NONTARGET, False)
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 
 _TRIAL_LIST = Kind(
     usual_line="model utterance target|nontarget",
-    value_name=re.compile("label|(is)?target(type)?|same|key|(ground)?truth|trialstatus"),
+    value_name=re.compile("label|(is)?(target(type)?|same(speaker)?|match|genuine)|key|(ground)?truth|trialstatus"),
     is_value=lambda word: word.lower() in _LABELS,
     value_is_optional=True,
 )

@@ -49,6 +49,12 @@ def blocks(request, monkeypatch):
         ("label|test_id|enrol_id\n", "{bit}|{u}|{m}"),
         ("row|speaker|segment|correct\n", "{n}|{m}|{u}|{truth}"),
         ("modelid|segmentid|side|targettype|gender\n", "{m}|{u}|a|{label}|female"),
+        ("speaker_a|speaker_b|same\n", "{m}|{u}|{bit}"),
+        ("Speaker1|Speaker2|target\n", "{m}|{u}|{label}"),
+        ("left|right|match\n", "{m}|{u}|{truth}"),
+        ("same|left|right\n", "{bit}|{m}|{u}"),
+        ("left|right|label\n", "{m}|{u}|{label}"),
+        ("model|test|impostor_or_not\n", "{m}|{u}|{label}"),
         ("Trials of March 2024||\n||\n", "{m}|{u}|{label}"),
         ("sep=;\nOur trials, final\nExported|2024-03-01\n\nmodel|utterance|label\n", "{m}|{u}|{label}"),
     ],
@@ -65,6 +71,33 @@ def test_a_saved_trial_list_is_the_clean_one(blocks, separator, heading, pattern
 )
 def test_labels_may_be_left_out(heading, pattern):
     assert rows_of(read_trials(write("trials", saved(heading, pattern)))) == [(m, u, None) for m, u, _ in ROWS]
+
+
+@pytest.mark.parametrize("heading", ['"","model","test","label"', '"","V1","V2","V3"', '"","a","b","same"', ",0,1,2"])
+def test_r_and_pandas_number_the_rows(heading):
+    assert rows_of(read_trials(write("trials", saved(heading + "\n", '"{n}","{m}","{u}",{truth}')))) == ROWS
+    scores = write("scores", saved('"","a","b","c"\n', '"{n}","{m}","{u}",{score}'))
+    assert scores_of(read_trials(Path("trials")), scores).tolist() == SCORES
+
+
+@pytest.mark.parametrize("name", ["is_nontarget", "nontarget", "Impostor?", "impostor", "different", "not_same"])
+@pytest.mark.parametrize(
+    ("heading", "pattern"),
+    [
+        ("model,test,NAME", "{m},{u},{bit}"),
+        ("Trials\nleft right NAME", "{m} {u} {truth}"),
+        ("NAME;test;model", "{bit};{u};{m}"),
+        (",model,test,NAME", "{n},{m},{u},{truth}"),
+    ],
+)
+def test_labels_that_mean_the_opposite_are_refused(name, heading, pattern):
+    with pytest.raises(InputError, match="labels are headed"):
+        read_trials(write("trials", saved(heading.replace("NAME", name) + "\n", pattern)))
+
+
+def test_labels_may_speak_of_matches():
+    text = saved("", "{m} {u} {label}").replace("nontarget", "nomatch").replace("target", "match")
+    assert rows_of(read_trials(write("trials", text))) == ROWS
 
 
 def test_other_columns_may_hold_anything():
@@ -127,6 +160,10 @@ def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
         ("utt1 utt2 target\nutt3 utt4 nontarget", [], "utt1 utt2"),
         ("speaker test 1\nann other 0", [], "speaker test"),
         ("enrol_utt,test_utt\nann,other", [], "ann other"),
+        ("speaker_a speaker_b same\nspeaker_c speaker_d different", [], "speaker_a speaker_b"),
+        ("spk1 spk2 target", [], "spk1 spk2"),
+        ("ann bob same\ncy di different", [], "ann bob"),
+        ("speaker_a,speaker_b\nann,other", [], "ann other"),
         ("1 7 0", ["1", "7"], "1 7"),
         ("1 7 0", ["7", "0"], "7 0"),
         ("Ana Mari\u0301a,u,target", ["Ana%20Mar\xeda"], "Ana%20Mar\xeda u"),
