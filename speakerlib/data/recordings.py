@@ -92,6 +92,8 @@ def hear_clip(
 
     def features(blocks: Blocks) -> tuple[Features, list[Copy]]:
         blocks = resampled(blocks, sound.rate, rate)
+        if sound.rate < rate:  # Rounding to 16 bits fills the empty band as it is filled in most upsampled files.
+            blocks = (np.rint(block * 32768) / 32768 for block in blocks)
         if not simulation.conditions:
             return features_of_blocks(blocks, front_end, check_speech), []
         copier = Copier(front_end, simulation, clip.key)

@@ -51,4 +51,7 @@ class Robust(Fusion):
 
     first: Scorer = child("isv")
     second: Scorer = child("ivector")
-    weight: float = 0.004
+    weight: float = 0.004  # A PLDA's ratios are of whole recordings, and far larger than those per frame.
+
+    def embed(self, ubm: DiagGmm, totals: np.ndarray) -> np.ndarray:
+        return self.second.embed(ubm, totals)

@@ -110,9 +110,8 @@ class Job:
         from speakerlib.data.copies import Simulation
 
         names = default if self.settings.conditions is None else self.settings.conditions
-        return Simulation(
-            tuple(CONDITIONS if names == "all" else names), self.optional("noises"), self.optional("rooms")
-        )
+        folders = {key: self.path(key).absolute() for key in ("noises", "rooms") if key in self.typed}
+        return Simulation(tuple(CONDITIONS if names == "all" else names), folders.get("noises"), folders.get("rooms"))
 
     def em(self) -> Em:
         return build(Em, self.config["em"], "em.")

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -62,6 +63,17 @@ def test_a_cluster_gives_the_local_results_also_when_a_worker_dies(demo, cli, cl
     assert Path("exp/ubm/final.dubm").read_bytes() == (demo / "ubm/final.dubm").read_bytes()
     for path in (demo / "results").glob("*/scores"):
         assert read_scores(f"exp/results/{path.parent.name}/scores") == pytest.approx(read_scores(path), abs=1e-5)
+
+    shutil.copytree(demo / "models", "models")
+    learnt = []
+    for engine in ([], settings):
+        cli(f"fit models=models data={demo}/features/train scorer=isv scorer.rank=3", *engine)
+        cli(
+            f"score models=models data={demo}/features/test trials={demo}/data/trials out=scores scorer=isv scorer.rank=3",
+            *engine,
+        )
+        learnt.append(read_scores())
+    assert learnt[0] == pytest.approx(learnt[1], abs=1e-5)
 
     sources = {key: clip.source for key, clip in read_clips(demo / "data/test").items()}
     victim = sorted(sources)[len(sources) // 2]
