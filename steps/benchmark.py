@@ -13,6 +13,7 @@ _SUITES = {
     "identification": "against_kaldi",
     "training": "against_kaldi",
     "front_end": "against_kaldi",
+    "ivectors": "ivectors",
     "shapes": "against_kaldi",
     "gallery": "scaling",
     "cores": "scaling",
@@ -34,7 +35,7 @@ def benchmark(job: Job) -> None:
     require(set(names) <= _SUITES.keys(), f"suite= takes {', '.join(_SUITES)}")
     experiment = experiment_of(job)
     require(experiment.plan.corpus in ("librispeech", "demo"), "benchmark needs recipe=librispeech or recipe=demo")
-    if any(_SUITES[name] == "against_kaldi" for name in names):
+    if any(_SUITES[name] in ("against_kaldi", "ivectors") for name in names):
         require_kaldi()
     prepare(experiment)
     bench = Bench(experiment.data.folder, experiment.output / "benchmark" / experiment.data.key)

@@ -14,15 +14,15 @@ def embed(job: Job) -> None:
     from speakerlib.search.embedding import write_vectors
     from speakerlib.store.models import reading
 
-    scorer = job.system().scorer
+    choice = job.system()
     with job.timed():
         data = Dataset(job.path("data"))
-        reading(job.path("models"), lambda models: write_vectors(models, scorer, data, job.path("out"), job.engine))
+        reading(job.path("models"), lambda models: write_vectors(models, choice, data, job.path("out"), job.engine))
 
 
 COMMAND = Command(
     "features -> i-vectors or supervectors",
     "Writes out/vectors.scp, a Kaldi archive with a vector for each utterance that holds speech. With i-vectors come "
     "out/speakers.scp for the enrolled speakers and out/plda, which ivector-plda-scoring takes.",
-    [Form(embed, [keys.MODELS, keys.DATA, keys.OUT_DIR], [_SCORER, keys.SCORER_OPTION, keys.ENGINE])],
+    [Form(embed, [keys.MODELS, keys.DATA, keys.OUT_DIR], [_SCORER, keys.SCORER_OPTION, keys.SELECTOR, keys.ENGINE])],
 )

@@ -74,10 +74,11 @@ DCF = (Key("p_target", "0.01", "the DCF's prior of a target trial"), *COSTS)
 DECISION = (Key("p_target", "0.5", "the prior that a claim is true, or that the voice is enrolled"), *COSTS, THRESHOLD)
 
 SCORER_OPTION = Key("scorer.KEY", "VALUE", "an option of the scorer")
+SELECTOR = Key("selector", PLAIN.selector, "or sq, which shortlists the UBM's components by tables")
 SYSTEM = (
     Key("scorer", "NAME", "see speakerlib scorers. Without it, the system that the models are calibrated for, or gmm"),
     SCORER_OPTION,
-    Key("selector", PLAIN.selector, "or sq, which shortlists the UBM's components by tables"),
+    SELECTOR,
     Key("top_c", str(PLAIN.top_c), "components for each frame"),
     Key("norm", PLAIN.norm, "or z, t, zt, s, as; needs models that were enrolled with a cohort"),
     Key("norm_top", str(PLAIN.norm_top), "cohort members for each test"),
