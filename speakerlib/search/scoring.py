@@ -13,6 +13,7 @@ import numpy as np
 from speakerlib.audio.reading import Channel
 from speakerlib.data.audio_dataset import AudioBatch, AudioDataset, holds_only_audio
 from speakerlib.data.dataset import Dataset, StoredBatch
+from speakerlib.data.extract import SOURCE
 from speakerlib.data.frames import join
 from speakerlib.errors import AudioError, UnknownSpeakerError, first_few, require
 from speakerlib.evaluation.identification import identification_metrics
@@ -20,6 +21,7 @@ from speakerlib.evaluation.ranking import REJECTED, UNKNOWN, best_columns
 from speakerlib.frontend.settings import require_same_front_end
 from speakerlib.kaldi.trials import Trials, positions
 from speakerlib.runtime.engine import Engine
+from speakerlib.runtime.files import read_json
 from speakerlib.search.bank import Pairs
 from speakerlib.search.decisions import FEWEST_FRAMES
 from speakerlib.search.gallery import Gallery, groups_holding
@@ -28,6 +30,9 @@ from speakerlib.system import FullSystem
 from speakerlib.training.mismatch import require_close
 
 log = logging.getLogger(__name__)
+
+_FIRST_DEFAULT = {"drop_c0": True, "delta_order": 1, "delta_window": 3, "norm": "warp"}
+_PRESENT_DEFAULT = {"drop_c0": False, "delta_order": 1, "delta_window": 2, "norm": "sliding", "norm_vars": True}
 
 Tests = Dataset | AudioDataset
 TestBatch = StoredBatch | AudioBatch
@@ -70,7 +75,19 @@ def open_tests(folder: Path, models: Models, channel: Channel, require_files: bo
     """A directory of finished features, or one of audio, which the models' own front end will hear."""
     if holds_only_audio(folder):
         return AudioDataset(folder, models.front_end, channel, require_files)
-    return Dataset(folder)
+    data = Dataset(folder)
+    # The default features have changed since 0.1.0, whose models must go on working with them.
+    is_earlier = _has(models.background.front_end, _FIRST_DEFAULT) and models.front_end.mfcc.num_ceps == 20
+    if is_earlier and _has(data.front_end, _PRESENT_DEFAULT):
+        source = read_json(folder / SOURCE) if (folder / SOURCE).exists() else {}
+        if source and Path(source["data"], "wav.scp").is_file():
+            log.info("%s has an earlier front end, which hears %s again", models.folder, source["data"])
+            return AudioDataset(Path(source["data"]), models.front_end, source["channel"], require_files)
+    return data
+
+
+def _has(record: Mapping[str, Any] | None, settings: Mapping[str, Any]) -> bool:
+    return record is not None and "mfcc" in record and all(record.get(key) == settings[key] for key in settings)
 
 
 @dataclass(frozen=True)
