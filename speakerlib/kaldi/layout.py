@@ -278,13 +278,23 @@ class _Reading:
                 break
         return None
 
+    def _loose_header(self) -> int:
+        """The line for which `_names_columns` holds, or 0. Only titles may come before it."""
+        for number in self.rows:
+            if self._names_columns(number):
+                return number
+            if number in self.fitting:
+                break
+        return 0
+
     def _first_line(self) -> int:
+        loose_header = self._loose_header()
         for number, row in self.rows.items():
             if number in (self.header, self.numbering_header):
                 return number + 1
             if self.header:
                 is_data = self._fits(row, self.columns) and self._is_like_the_data(row)
-            elif self._names_columns(number):
+            elif number <= loose_header:
                 is_data = False
             elif self.fitting and number not in self.fitting:
                 words = re.findall(r'[^\s,;"]+', self.lines[number])  # In case its separator is the mistake.

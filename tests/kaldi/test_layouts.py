@@ -50,6 +50,7 @@ def blocks(request, monkeypatch):
         ("row|speaker|segment|correct\n", "{n}|{m}|{u}|{truth}"),
         ("modelid|segmentid|side|targettype|gender\n", "{m}|{u}|a|{label}|female"),
         ("speaker_a|speaker_b|same\n", "{m}|{u}|{bit}"),
+        ("Monthly report||\n\nspeaker_a|speaker_b|same\n", "{m}|{u}|{bit}"),
         ("Speaker1|Speaker2|target\n", "{m}|{u}|{label}"),
         ("left|right|match\n", "{m}|{u}|{truth}"),
         ("same|left|right\n", "{bit}|{m}|{u}"),
