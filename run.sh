@@ -6,7 +6,7 @@ usage() {
   cat <<'USAGE'
 Usage: run.sh [options] [key=value ...]
 
-  --recipe NAME    demo (the default), folder, kaldi, librispeech, voxceleb, discrete_sv or fast_mllr_id
+  --recipe NAME    demo (the default), folder, kaldi, librispeech, voxceleb, or one that speakerlib run --help lists
   --corpus DIR     the recipe's audio
   --exp DIR        where everything is written; exp/NAME by default
   --stage N        start at 0 data, 1 features, 2 UBM, 3 enrolment, 4 conversion, 5 scoring or 6 evaluation

@@ -29,7 +29,6 @@ from speakerlib.runtime.files import digest, fingerprint
 log = logging.getLogger(__name__)
 
 PATHS = {"corpus": "a folder of recordings for each person", "background": "recordings of other people; optional"}
-_FEW_SPEAKERS = 10
 _ENOUGH_TESTS = 8  # Per speaker. Fewer recordings are cut into pieces.
 _PIECE_SECONDS = 4.0
 _PADDING_SECONDS = 0.2  # What a lossy codec may add.
@@ -227,9 +226,7 @@ def _for_kaldi(
 def _notes(request: Request, speakers: _Speakers, background: _Speakers, skipped: list[str]) -> list[str]:
     notes = ["The final model directory enrols every recording, the tests too; the figures are from before that."]
     if not (background or request.has_ubm):
-        notes.insert(0, "The UBM was trained on this corpus's enrolment audio. The test audio stayed out of it.")
-        if len(speakers) < _FEW_SPEAKERS:
-            notes.append("With so few speakers, strangers are hard to tell; background=DIR adds other people's audio.")
+        notes.insert(0, "Your own background is this corpus's enrolment audio. The test audio stayed out of it.")
     if both := [display_name(speaker) for speaker in background if speaker in speakers]:
         notes.append(f"{len(both)} background folders count as the enrolled people of the same name: {first_few(both)}")
     if single := [display_name(speaker) for speaker, recordings in speakers.items() if len(recordings) == 1]:
@@ -246,10 +243,7 @@ def prepare(request: Request, out: Path) -> None:
     require(request.channel != "each", "channel=each does not fit a person's folder; choose channel=0, 1 or mix")
     scanner = _Scanner(request)
     speakers = scanner.scan("corpus")
-    require(
-        len(speakers) >= 2,
-        f"{root} needs a folder of readable recordings for each of at least two speakers; found {len(speakers)}",
-    )
+    require(speakers, f"{root} needs a folder of readable recordings for each person; found none")
     sets: dict[str, list[Labelled]] = {"enroll": [], "test": [], "everything": _labelled(speakers)}
     for speaker, own in speakers.items():
         enrolment, tests = _split(own)

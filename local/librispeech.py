@@ -1,7 +1,7 @@
 """LibriSpeech: enrol each speaker from one chapter, and test on the others."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -98,7 +98,7 @@ def _enrolment(chapter: list[Clip]) -> Iterator[Clip]:
         seconds += audio_format(clip)[1]
 
 
-def prepare(request: Request, out: Path) -> None:
+def prepare(request: Request, out: Path, more_background: Sequence[Labelled] = ()) -> None:
     if "corpus" not in request.paths:
         _download(request)
     _require_tree(request)
@@ -121,6 +121,7 @@ def prepare(request: Request, out: Path) -> None:
         sets["train"] and sets["test"],
         f"{root} needs audio in train-*, and a speaker with two chapters in the other parts",
     )
+    sets["train"] += more_background
     first_test, _ = sets["test"][0]
     write_corpus(out, sets, sexes, sample_rate=audio_format(first_test)[0])
     if len(evaluation) > 1:

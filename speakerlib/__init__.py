@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from speakerlib.gmm.model import DiagGmm
     from speakerlib.gmm.statistics import Statistics
     from speakerlib.scorers.base import Batch, Scorer
+    from speakerlib.search.comparison import compare
     from speakerlib.search.decisions import Match
     from speakerlib.system import System
 
@@ -28,11 +29,13 @@ __all__ = [
     "Statistics",
     "System",
     "UnknownSpeakerError",
+    "compare",
 ]
 
 _HOMES = {
     "Answer": "api",
     "Recognizer": "api",
+    "compare": "search.comparison",
     "Match": "search.decisions",
     "DiagGmm": "gmm.model",
     "Statistics": "gmm.statistics",

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from speakerlib.audio.reading import Channel, is_file, name_of
-from speakerlib.data.copies import Simulation
 from speakerlib.data.dataset import BATCH_FRAMES
 from speakerlib.data.frames import join
 from speakerlib.data.names import display_name, speaker_id
@@ -19,16 +18,17 @@ from speakerlib.errors import AudioError, UnknownSpeakerError, first_few, requir
 from speakerlib.evaluation.detection import Costs
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.runtime.engine import Engine, batched, one_blas_thread
-from speakerlib.runtime.options import build, checked
+from speakerlib.runtime.options import checked
 from speakerlib.runtime.progress import progress
 from speakerlib.scorers.registry import create_scorer
-from speakerlib.search.conversion import editing_speakers
+from speakerlib.search.advice import Added, report, soundalikes
+from speakerlib.search.conversion import create_gallery, editing_speakers
 from speakerlib.search.decisions import DECISION_PRIOR, FEWEST_FRAMES, Match, Policy
 from speakerlib.search.recognition import Question, Recognition
 from speakerlib.store.editing import writing
-from speakerlib.store.models import Models, reading
+from speakerlib.store.models import Models, builtin, reading
 from speakerlib.system import System
-from speakerlib.training.enrolment import add_recordings, new_recordings
+from speakerlib.training.enrolment import add_recordings, new_recordings, simulation_of
 
 Result = TypeVar("Result")
 
@@ -48,8 +48,9 @@ class Recognizer:
     """Identifies and verifies speakers, and adds and removes them. Bad input raises `InputError`.
 
     Decisions minimise the expected cost, where `p_target` is the prior that a claim is true or that the
-    voice is enrolled. `threshold` decides on the score instead. By default, scores come from the system that
-    the directory is calibrated for. Another `system` gives scores without probabilities. `nj` limits the threads.
+    voice is enrolled. `c_fa` is by default the calibration's: 3.5 for the built-in one, or else 1. `threshold`
+    decides on the score instead. By default, scores come from the system that the directory is calibrated for.
+    Another `system` gives scores without probabilities. `nj` limits the threads.
     """
 
     def __init__(
@@ -58,7 +59,7 @@ class Recognizer:
         *,
         p_target: float = DECISION_PRIOR,
         c_miss: float = 1.0,
-        c_fa: float = 1.0,
+        c_fa: float | None = None,
         threshold: float | None = None,
         channel: Channel = None,
         system: System | None = None,
@@ -67,14 +68,20 @@ class Recognizer:
         require(isinstance(system, System | None), f"system= takes a System, such as System({system!r})")
         if system and system.scorer:
             create_scorer(system.scorer)  # Refuses a bad one now.
-        costs = build(Costs, {"p_target": p_target, "c_miss": c_miss, "c_fa": c_fa})
-        self._policy = Policy(costs, checked(threshold, float | None, "threshold"))
+        self._policy = Policy.chosen(p_target, c_miss, c_fa, threshold)
         self._folder = Path(models).absolute()
         self._choice = system or System()
         self._channel = checked(channel, Channel, "channel")
         self._engine = Engine(checked(nj, int | None, "nj"))
         self._within_nj: AbstractContextManager[None] = one_blas_thread if nj else nullcontext()
         self._recognition = Recognition(Models.open(Path(models)), self._choice, self._engine)
+
+    @classmethod
+    def create(cls, models: str | os.PathLike[str], **options: Any) -> Self:
+        """Makes an empty gallery on the built-in background, in a new or empty folder, and opens it."""
+        cls(builtin().folder, **options)  # Refuses bad options before anything is written.
+        create_gallery(Path(models))
+        return cls(models, **options)
 
     def _consult(self, action: Callable[[Recognition], Result]) -> Result:
         """On the present revision, since another process may have added or removed someone."""
@@ -96,6 +103,11 @@ class Recognizer:
     @property
     def is_calibrated(self) -> bool:
         return self._consult(lambda now: now.calibrated is not None)
+
+    @property
+    def costs(self) -> Costs:
+        """Those that decide."""
+        return self._consult(lambda now: self._policy.following(now.calibrated).costs)
 
     def _front_end(self) -> FrontEnd:
         return self._consult(lambda now: now.models.front_end)
@@ -187,11 +199,11 @@ class Recognizer:
         except AudioError as error:
             return [(Answer(audio, None, [], error), None)]
 
-    def add(self, speaker: str, *recordings: Audio, sample_rate: float | None = None) -> int:
-        """Adds a speaker, or extends one. Returns how many of the recordings were new."""
+    def add(self, speaker: str, *recordings: Audio, sample_rate: float | None = None) -> Added:
+        """Adds a speaker, or extends one. Returns how many of the recordings were new, as an int that says more."""
         require(recordings, f"there is no recording of {speaker} to add")
         front_end = self._front_end()
-        simulation = self._consult(lambda now: Simulation(tuple(now.models.background.conditions)))
+        simulation = self._consult(lambda now: simulation_of(now.models))
         listen = partial(
             hear_voice, sample_rate=sample_rate, front_end=front_end, channel=self._channel, simulation=simulation
         )
@@ -203,10 +215,15 @@ class Recognizer:
             models = writer.models
             require(models.front_end == front_end, f"{self._folder} was enrolled anew meanwhile; add {speaker} again")
             key = speaker_id(speaker, models)
-            if new := new_recordings(models, key, voices):
+            new = new_recordings(models, key, voices)
+            others = self._consult(lambda now: soundalikes(now, key, list(new.values()), self._policy))
+            if new:
                 with editing_speakers(writer, models, self._engine) as edit:
                     add_recordings(models, edit, key, new)
-        return len(new)
+        known = models.index.get(key)
+        frame_seconds = front_end.mfcc.frame_shift / 1000
+        seconds = frame_seconds * sum(len(voice.frames) for voice in new.values())
+        return report(speaker, len(new), seconds, seconds + frame_seconds * (known.frames if known else 0), others)
 
     def remove(self, *speakers: str) -> None:
         """Erases their data from the model directory, converted tables included."""

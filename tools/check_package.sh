@@ -24,4 +24,6 @@ mkdir "$work/empty"
 cd "$work/empty"
 "$work/venv/bin/speakerlib" run recipe=demo exp=exp
 [[ $(ls -A) == exp && -s exp/results/gmm/metrics.json ]]
-echo "The installed package runs the demo."
+recordings=(exp/data/audio/*.wav)
+"$work/venv/bin/speakerlib" compare "${recordings[@]:0:2}"
+echo "The installed package runs the demo, and has its built-in background."

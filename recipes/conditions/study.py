@@ -35,7 +35,7 @@ _CROWD_SECONDS = 10
 _Damages = dict[str, tuple[Condition, Sounds]]
 
 
-def _samples(clip: Clip, rate: int) -> np.ndarray:
+def samples_of(clip: Clip, rate: int) -> np.ndarray:
     def read(blocks: Blocks) -> np.ndarray:
         return np.concatenate([as_floats(block) for block in resampled(blocks, sound.rate, rate)])
 
@@ -49,7 +49,7 @@ def _crowds(background: Path, rate: int) -> list[np.ndarray]:
     chosen = np.random.default_rng(0).integers(len(clips), size=(_CROWDS, _TALKERS))
     crowds: list[Any] = []
     for numbers in chosen:
-        voices = [np.resize(_samples(clips[number], rate), _CROWD_SECONDS * rate) for number in numbers]
+        voices = [np.resize(samples_of(clips[number], rate), _CROWD_SECONDS * rate) for number in numbers]
         crowds.append(np.sum([voice / max(voice.std(), 1e-9) for voice in voices], axis=0, dtype=np.float32))
     return crowds
 
@@ -76,7 +76,7 @@ class _Listener:
     def _versions(self, clip: Clip) -> list[np.ndarray]:
         """The features of the clean test, of its middle, and of each damaged copy."""
         rate = int(self.front_end.mfcc.sample_frequency)
-        samples = _samples(clip, rate)
+        samples = samples_of(clip, rate)
         start = max(0, (len(samples) - _SHORT_SECONDS * rate) // 2)
         versions = [samples, samples[start : start + _SHORT_SECONDS * rate]]
         random = np.random.default_rng(zlib.crc32(clip.key.encode()))

@@ -33,7 +33,6 @@ from speakerlib.runtime.files import output_folder, stamp, write_json
 log = logging.getLogger(__name__)
 
 SPANS = "utt2spans"  # Where in each utterance its kept frames lie.
-SOURCE = "source.json"  # The audio that the features were made from.
 _BYTES_PER_SECOND = 32000
 _TASK_BYTES = 4 << 20
 _TASK_UTTERANCES = 32
@@ -251,9 +250,7 @@ def make_features(
         write_table(staging / NO_SPEECH, ((key, speakers[key]) for key in silent))
         write_speakers(staging, {key: speakers[key] for key in stored}, sexes)
         write_json(staging / RECORD, front_end.record(described))
-        if starts_from_audio(data, front_end):
-            write_json(staging / SOURCE, {"data": str(data.absolute()), "channel": channel})
         if copies:
             write_table(staging / COPIES, ((key, f"{archive}:{offset}") for key, offset in copies.items()))
-        earlier += [out / name for name in ("spk2gender", COPIES, SOURCE) if ours and not (staging / name).exists()]
+        earlier += [out / name for name in ("spk2gender", COPIES) if ours and not (staging / name).exists()]
     log.info("%s: %d utterances, %d frames", out, len(stored), sum(entry.frames for entry in stored.values()))

@@ -8,6 +8,7 @@ from speakerlib.errors import require
 from speakerlib.evaluation.ranking import REJECTED
 
 MIN_TRIALS = 2  # Of each kind.
+_PRIOR_TRIALS = 300  # Of each kind: what an existing calibration counts as.
 _NEWTON_STEPS = 100
 _SMALLEST_STEP = 1e-7
 
@@ -25,6 +26,9 @@ class Calibration:
         )
         ratios = np.maximum(np.asarray(self.weights) @ scores + self.offset, REJECTED)
         return np.where((scores > REJECTED).all(axis=0), ratios, REJECTED)
+
+
+UNCHANGED = Calibration((1.0,), 0.0)
 
 
 def can_calibrate(scores: np.ndarray, is_target: np.ndarray) -> bool:
@@ -52,6 +56,23 @@ def fit_calibration(scores: np.ndarray, is_target: np.ndarray) -> Calibration:
     parameters = _logistic_regression(inputs, soft_labels, weights=0.5 / class_size)
     slopes = parameters[:-1] / deviation
     return Calibration(tuple(slopes.tolist()), float(parameters[-1] - slopes @ mean))
+
+
+def refine_calibration(ratios: np.ndarray, is_target: np.ndarray) -> Calibration:
+    """For scores that are ratios already. Imagined trials that bear them out are weighed against the real ones."""
+    if not can_calibrate(ratios[None], is_target):
+        return UNCHANGED
+    labels = is_target[ratios > REJECTED]
+    class_size = np.where(labels, labels.sum(), (~labels).sum())
+    imagined = np.linspace(-6, 6, 25)
+    inputs = np.append(ratios[ratios > REJECTED], imagined)
+    weights = np.append(class_size.min() / class_size, np.full(len(imagined), 2 * _PRIOR_TRIALS / len(imagined)))
+    slope, offset = _logistic_regression(
+        np.vstack([inputs, np.ones(len(inputs))]),
+        np.append(labels, 1 / (1 + np.exp(-imagined))),
+        weights / weights.sum(),
+    ).tolist()
+    return Calibration((slope,), offset) if slope > 0 else UNCHANGED
 
 
 def _logistic_regression(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -81,9 +81,10 @@ class Subspace:
             factors[part] = np.linalg.solve(self.precisions(totals[part]), factors[part, :, None])[..., 0]
         return factors
 
-    def removed_from(self, totals: np.ndarray) -> np.ndarray:
+    def removed_from(self, totals: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
         """The totals without each utterance's own offset in this subspace."""
-        offsets = (self.factors(totals) @ flat(self.basis)).reshape(totals.shape)
+        factors = self.factors(totals) if factors is None else factors
+        offsets = (factors @ flat(self.basis)).reshape(totals.shape)
         offsets *= totals[..., -1:]
         return np.subtract(totals, offsets, out=offsets)
 

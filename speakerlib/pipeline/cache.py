@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 CACHE = "cache"
 SWEEP = "sweep"
+BUILTIN = "builtin"
 SCRATCH = "scratch-"  # Starts the name of a folder that a killed run may leave in the cache.
 _STAGES = {"data": 0, "features": 1, "ubm": 2, "fitted": 2, "models": 3, "scores": 5}
 _DONE = ".done.json"
@@ -115,7 +116,7 @@ def prune(root: Path) -> tuple[int, int]:
     """Deletes the cached folders that no latest run or sweep's point uses. Returns their number and bytes."""
     require((root / CACHE).is_dir(), f"{root} has no {CACHE} folder; name the exp= of a recipe")
     used = set()
-    for output in (root, *(root / SWEEP).glob("*")):
+    for output in (root, root / BUILTIN, *(root / SWEEP).glob("*")):
         used |= {name for notes in (output / _USES).glob("*") for name in notes.read_text().split()}
         used |= {link.resolve().name for link in (output / "data", output / "ubm", *output.glob("features/*"))}
     ours = [path for kind in _STAGES for path in (root / CACHE).glob(f"{kind}-{'[0-9a-f]' * 16}")]

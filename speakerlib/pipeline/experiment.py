@@ -35,6 +35,7 @@ from speakerlib.scorers.base import Scorer
 from speakerlib.scorers.learning import learners
 from speakerlib.scorers.registry import create_scorer, identity
 from speakerlib.search import scoring
+from speakerlib.store.models import Models
 from speakerlib.store.records import UBM_FILE
 from speakerlib.training import background, enrolment, ubm
 
@@ -60,6 +61,8 @@ def _contents(folder: Path) -> Any:
 
 
 class Experiment:
+    borrowed: Models | None = None  # A finished background, in place of one that is trained here.
+
     def __init__(self, plan: Plan, engine: Engine, point: str | None = None) -> None:
         """`point` names a point of a sweep, which keeps its results apart."""
         self.plan = plan
@@ -193,9 +196,12 @@ class Experiment:
         return self._scores[row.label]
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def background_speakers(self) -> Speakers:
         trained, enrolled = (
             set(read_optional(self.data.require() / name, "utt2spk").values()) for name in ("train", "enroll")
         )
-        speakers = Speakers(len(trained & enrolled), len(trained - enrolled), self._has_background_audio)
-        return self.plan.rows(speakers)
+        return Speakers(len(trained & enrolled), len(trained - enrolled), self._has_background_audio)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return self.plan.rows(self.background_speakers)

@@ -67,6 +67,7 @@ class Plan:
     threshold: float | None
     costs: Costs
     study: str | None  # A recipe whose own module adds tables and plots.
+    offers_builtin: bool = False  # Whether the built-in background competes with the one that is trained.
     redo_before: float = 0.0  # What the running stage made before this time is made again.
 
     def _systems(self, background: Speakers) -> list[tuple[Listed, FullSystem]]:

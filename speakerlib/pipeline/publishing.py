@@ -19,6 +19,7 @@ from speakerlib.runtime.code import code_digest
 from speakerlib.runtime.files import STAGING, fingerprint, read_json
 from speakerlib.search.conversion import store_tables
 from speakerlib.search.decisions import Calibrated
+from speakerlib.search.recalibration import refined
 from speakerlib.store.editing import writing
 from speakerlib.store.models import Models, is_model_directory
 
@@ -31,6 +32,9 @@ def _calibrated(experiment: Experiment, row: Row) -> Calibrated | None:
     labels = trials.is_target
     if labels is None:
         return None
+    if experiment.borrowed and (borrowed := Calibrated.of(experiment.borrowed)):
+        models = Models.open(experiment.models(row.em).require())
+        return refined(models, borrowed, Dataset(experiment.features("test").require()), trials, experiment.engine)
     folder = experiment.scores(row).require()
     scores = scores_of(trials, folder / "scores")
     own_ubm = not experiment.plan.ubm and experiment.features("train").key == experiment.features("enroll").key
@@ -74,12 +78,13 @@ def _fill(experiment: Experiment, row: Row, folder: Path, key: str) -> bool:
     return True
 
 
-def publish(experiment: Experiment, row: Row) -> Path:
+def publish(experiment: Experiment, out: Path) -> Path:
     """Into models or, if that has changes of the user's, into models.2 and so on."""
+    row = experiment.rows[0]
     speech = [experiment.features(name).identity for name in experiment.sets]
     key = fingerprint(code_digest(__name__), experiment.scores(row).identity, speech)
     for number in count(1):
-        folder = experiment.output / ("models" if number == 1 else f"models.{number}")
+        folder = out / ("models" if number == 1 else f"models.{number}")
         origin = _origin(folder)
         is_there = origin == key and Models.open(folder).is_whole()
         if is_there or (origin is not None and _fill(experiment, row, folder, key)):

@@ -11,6 +11,7 @@ from speakerlib.kaldi.data_dir import read_optional
 from speakerlib.kaldi.spelling import EVERY_ID
 from speakerlib.kaldi.trials import read_scores, scores_of, write_scores
 from speakerlib.pipeline import stages
+from speakerlib.pipeline.borrowing import is_measurably_better, try_builtin
 from speakerlib.pipeline.experiment import Experiment
 from speakerlib.pipeline.plan import Row
 from speakerlib.pipeline.publishing import publish
@@ -58,7 +59,9 @@ def _notes(experiment: Experiment, first: Metrics) -> list[str]:
         and experiment.info["sample_rate"] == rate < experiment.plan.front_end.mfcc.sample_frequency
     ):
         notes.append(f"All audio is used at {rate:g} Hz, the rate of {experiment.info['narrowest']}.")
-    if "eer_percent" not in first:
+    if len(experiment.trials.models) == 1 and "eer_percent" not in first:
+        notes.append("With one speaker there are no impostors, and so no error rates.")
+    elif "eer_percent" not in first:
         notes.append("The trials lack target or nontarget labels, so there are scores but no error rates.")
     if first.get("rejected_trials") and not create_scorer(experiment.rows[0].system.scorer).shortlist():
         notes.append(f"{first['rejected_trials']} trials were rejected because a side held no speech.")
@@ -78,9 +81,21 @@ def conclude(experiment: Experiment) -> None:
     results = measure(experiment)
     notes = _notes(experiment, results[0])
     sections = _study_sections(experiment, results)
+    chosen = experiment
+    if borrowing := try_builtin(experiment):
+        [of_builtin] = measure(borrowing)
+        if is_measurably_better(experiment, results[0], of_builtin):
+            choice = "The models use your own background, which did measurably better than the built-in one."
+        elif "eer_percent" in results[0] and borrowing.cannot_judge():
+            choice = "The models use your own background, since the built-in one knows no audio like yours."
+        else:
+            chosen = borrowing
+            choice = "The models use the built-in background, since your own did not do measurably better."
+        results.insert(0 if chosen is borrowing else len(results), of_builtin)
+        notes.insert(0, choice)
     write_comparison(out, results, sections)
     write_report(out / "report.html", f"Recipe {experiment.plan.name}", results, notes, sections)
-    published = publish(experiment, experiment.rows[0])
+    published = publish(chosen, out)
     tables = [f"{section.title}\n{section.table.as_text()}" for section in sections if section.table]
     places = f"Scores: {out / 'results'}\nReport: {out / 'report.html'}\nModels: {published}"
     print("", *notes, "", "\n\n".join([results_table(results).as_text(), *tables, places]), sep="\n")

@@ -143,7 +143,8 @@ def enrolment_of(experiment: Experiment, name: str, em: Em) -> Enrolment:
     cohort = Dataset(experiment.features("train").require()) if "train" in experiment.sets else None
     utterances = experiment.model_utterances if name == "enroll" else None
     fitted = {key: _read_fitted(experiment.fitted(em, key).require()) for key in experiment.learners(em)}
-    return Enrolment(data, experiment.ubm_file(em), utterances, cohort, experiment.plan.cohort_size, fitted)
+    cohort_size = experiment.plan.cohort_size
+    return Enrolment(data, experiment.ubm_file(em), utterances, cohort, cohort_size, fitted, experiment.borrowed)
 
 
 def _enroll(experiment: Experiment, em: Em, out: Path) -> None:

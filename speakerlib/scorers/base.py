@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from speakerlib.data.frames import Frames
 from speakerlib.errors import InputError
 from speakerlib.gmm.model import DiagGmm
-from speakerlib.gmm.selection import Alignment, Arrays, Selector
+from speakerlib.gmm.selection import Alignment, Arrays, Selector, select_exact
 from speakerlib.gmm.statistics import Statistics
+from speakerlib.gmm.traits import Traits
 from speakerlib.kernels.buffers import LINE, aligned, aligned_copy, round_up, scratch
 from speakerlib.kernels.gaussians import mean_moments
 from speakerlib.runtime.engine import at_once
@@ -37,6 +39,11 @@ class ModelArrays(Mapping[str, np.ndarray]):
         """`wanted` is an (utterances, speakers) mask, or None for everyone."""
         self._sources = sources
         self._wanted = wanted
+
+    @staticmethod
+    def of(arrays: Arrays) -> "ModelArrays":
+        """Arrays that are in memory, and need no check."""
+        return ModelArrays({name: partial(lambda array, _: array, array) for name, array in arrays.items()})
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self._sources[name](self._wanted)
@@ -79,6 +86,16 @@ class Batch:
         self._selector = selector
         self.threads = threads
         self._kept: dict[Hashable, Any] = {}
+
+    @staticmethod
+    def of_totals(totals: np.ndarray, ubm: DiagGmm) -> "Batch":
+        """Speech whose frames are gone. It serves the scorers that read only `moments` and `totals`."""
+        lengths = np.maximum(np.rint(totals[..., -1].sum(axis=1)).astype(int), 1)
+        no_frames = Frames(np.empty((0, ubm.dim), np.float32), np.cumsum([0, *lengths]))
+        batch = Batch(no_frames, ubm, 1, partial(select_exact, ubm))
+        rows = batch.once("moments", lambda: aligned((len(totals), row_length(totals[0].size)), fill=0))
+        rows[:, : totals[0].size] = totals.reshape(len(totals), -1) / lengths[:, None]
+        return batch
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -172,6 +189,10 @@ class Scorer(ABC):
     def embed(self, ubm: DiagGmm, totals: np.ndarray) -> np.ndarray:
         """A vector for each utterance."""
         raise InputError(f"the scorer {type(self).__name__} has no vectors; choose scorer=ivector, isv or gmm")
+
+    def traits(self, models: ModelArrays, batch: Batch) -> tuple[Traits, Traits]:
+        """Of the utterances and of the speakers, for a calibration that heeds their length and conditions."""
+        raise InputError(f"the scorer {type(self).__name__} cannot describe recordings; isv can")
 
     def size(self, ubm: DiagGmm, speakers: int) -> int:
         """The bytes that converting takes, so that what cannot fit is refused first; 0 if unknown."""

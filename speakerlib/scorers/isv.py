@@ -16,6 +16,7 @@ from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Arrays
 from speakerlib.gmm.statistics import Statistics
 from speakerlib.gmm.subspace import MAX_RANK, Subspace, fit_subspace, flat, shifts, without
+from speakerlib.gmm.traits import Traits
 from speakerlib.kernels.buffers import aligned
 from speakerlib.scorers.base import Background, Batch, Fitted, ModelArrays, Scorer, row_length
 from speakerlib.scorers.gmm import product_scores, supervectors
@@ -70,10 +71,23 @@ class Isv(Scorer):
         """Each condition is a session of its own."""
         moved = shifts(statistics.pooled(ubm, self._sessions.removed_from), self.relevance)
         constants = -0.5 * _NORM_WEIGHT * np.square(moved).sum(axis=-1, keepdims=True)
-        return {"shifts": _rows(np.concatenate([moved, constants], axis=-1))}
+        totals = statistics.totals(ubm)
+        traits = Traits.of(ubm, totals, *self._compensated(totals))
+        return {"shifts": _rows(np.concatenate([moved, constants], axis=-1)), "traits": traits.rows}
+
+    def _compensated(self, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The totals without their sessions, and the sessions' factors."""
+        factors = self._sessions.factors(totals)
+        return self._sessions.removed_from(totals, factors), factors
+
+    def _tests(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        return batch.once((self, "compensated"), lambda: self._compensated(batch.totals))
+
+    def traits(self, models: ModelArrays, batch: Batch) -> tuple[Traits, Traits]:
+        return Traits.of(batch.ubm, batch.totals, *self._tests(batch)), Traits(models["traits"])
 
     def score(self, models: ModelArrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
-        tests = batch.once(self, lambda: _rows(self._sessions.removed_from(batch.totals)))
+        tests = batch.once(self, lambda: _rows(self._tests(batch)[0]))
         return product_scores(tests, models["shifts"], batch, wanted) / batch.lengths[:, None]
 
     def embed(self, ubm: DiagGmm, totals: np.ndarray) -> np.ndarray:

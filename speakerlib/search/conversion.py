@@ -6,16 +6,18 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from speakerlib.errors import InputError
+from speakerlib.errors import InputError, require
 from speakerlib.runtime.engine import Engine
+from speakerlib.runtime.files import STAGING
 from speakerlib.runtime.options import build
 from speakerlib.scorers.discrete import Discrete
 from speakerlib.search.bank import readable_size
+from speakerlib.search.decisions import system_of
 from speakerlib.search.gallery import Gallery
 from speakerlib.store.editing import Edit, Writer, writing
-from speakerlib.store.models import Models
+from speakerlib.store.models import Models, builtin, is_model_directory
 from speakerlib.store.tables import Tables
-from speakerlib.system import FullSystem
+from speakerlib.system import FullSystem, System
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,21 @@ def store_tables(folder: Path, system: FullSystem, engine: Engine) -> Gallery:
         gallery.table.write_scripts(gallery.speakers)
         tables.keep(asdict(system))
     return gallery
+
+
+def create_gallery(folder: Path) -> None:
+    """A model directory without speakers, on a copy of the built-in background."""
+    background = builtin()
+    taken = f"{folder} is a model directory already; add people to it, or name another folder"
+    require(not is_model_directory(folder), taken)
+    is_unfinished = (folder / STAGING).exists()
+    in_the_way = folder.is_dir() and not is_unfinished and any(folder.glob("[!.]*"))
+    require(not in_the_way, f"{folder} holds other files; name a new or empty folder")
+    with writing(folder, background.ubm) as writer:
+        require(not is_model_directory(folder), taken)
+        with writer.creating(background.ubm, background.background.front_end) as edit:
+            edit.adopt_background(background)
+        Tables(writer.folder, store=True).keep(asdict(system_of(background, System())))
 
 
 def describe(gallery: Gallery) -> str:
@@ -46,9 +63,11 @@ def editing_speakers(writer: Writer, before: Models, engine: Engine) -> Iterator
     with writer.changing(before) as edit:
         yield edit
     groups = [number for number in edit.changed_groups if number < len(edit.manifest.groups)]
-    tables = Tables(writer.folder, store=True)
-    for stored in tables.systems() if groups else ():
+    for stored in Tables(writer.folder).systems() if groups else ():
         try:
+            tables = Tables(writer.folder, store=True)
             Gallery(writer.models, build(FullSystem, stored.system), engine, groups=groups, tables=tables)
+            if not stored.folders:  # No one had been converted yet.
+                tables.keep(stored.system)
         except (InputError, OSError) as error:  # The edit stands, and readers convert what is missing.
             log.warning("the stored tables are incomplete: %s", error)

@@ -1,7 +1,7 @@
 """From scores to decisions, by a model directory's calibration. Every interface decides here."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,8 +10,9 @@ from speakerlib.data.names import display_name
 from speakerlib.evaluation.calibration import Calibration
 from speakerlib.evaluation.detection import Costs
 from speakerlib.evaluation.ranking import REJECTED, best_columns
-from speakerlib.runtime.options import build
+from speakerlib.runtime.options import build, checked
 from speakerlib.scorers.registry import create_scorer
+from speakerlib.search.quality import Quality
 from speakerlib.store.editing import Edit
 from speakerlib.store.models import Models
 from speakerlib.store.records import MANIFEST
@@ -51,6 +52,8 @@ class Calibrated:
 
     system: FullSystem
     calibration: Calibration
+    quality: Quality | None = None  # If there is one, `calibration` only refines its ratios.
+    c_fa: float = 1.0  # The cost of a false acceptance, unless the user names one.
 
     @staticmethod
     def of(models: Models) -> "Calibrated | None":
@@ -69,11 +72,12 @@ class Calibrated:
             theirs["norm_top"] = ours["norm_top"]
         return ours == theirs
 
-    def ratios(self, scores: np.ndarray, frames: int) -> np.ndarray:
-        """Of one recording. A mean over a few frames is mostly noise, so it counts in proportion to their number."""
-        ratios = self.calibration.apply(scores[None])
-        weight = min(1.0, frames / _FULL_WEIGHT_FRAMES) if frames >= FEWEST_FRAMES else 0.0
-        return np.where(ratios > REJECTED, weight * ratios, REJECTED)
+    def ratios(self, values: np.ndarray, frames: int) -> np.ndarray:
+        """Of one recording, from its scores or from the ratios of the `quality`."""
+        ratios = self.calibration.apply(values[None])
+        # A mean over a few frames is mostly noise. A calibration that does not know so must count it for less.
+        weight = 1.0 if self.quality else min(1.0, frames / _FULL_WEIGHT_FRAMES)
+        return np.where(ratios > REJECTED, weight * ratios if frames >= FEWEST_FRAMES else 0.0, REJECTED)
 
 
 def system_of(models: Models, choice: System) -> FullSystem:
@@ -117,21 +121,33 @@ class Policy:
 
     costs: Costs
     threshold: float | None = None
+    names_c_fa: bool = True  # Otherwise the calibration's holds.
+
+    @staticmethod
+    def chosen(p_target: float, c_miss: float, c_fa: float | None, threshold: float | None) -> "Policy":
+        """From a user's values."""
+        costs = build(Costs, {"p_target": p_target, "c_miss": c_miss, "c_fa": 1.0 if c_fa is None else c_fa})
+        return Policy(costs, checked(threshold, float | None, "threshold"), c_fa is not None)
+
+    def following(self, calibrated: Calibrated | None) -> "Policy":
+        if self.names_c_fa or calibrated is None:
+            return self
+        return Policy(replace(self.costs, c_fa=calibrated.c_fa), self.threshold)
 
     def matches(
-        self, people: People, scores: np.ndarray, frames: int, calibrated: Calibrated | None, top: int
+        self, people: People, scores: np.ndarray, model_ratios: np.ndarray | None, frames: int, top: int
     ) -> list[Match]:
         """The `top` people for so many frames of speech, best first. Only the first can be accepted."""
         best_scores = order = people.best_scores(scores)
-        if calibrated:
-            ratios = people.mean_ratios(calibrated.ratios(scores, frames))
+        if model_ratios is not None:
+            ratios = people.mean_ratios(model_ratios)
             chances, p_unknown = posteriors(ratios, self.costs.p_target)
             if frames >= FEWEST_FRAMES and self.threshold is None:
                 order = ratios
         matches: list[Match] = []
         for person in best_columns(order[None], top)[0]:
             score = float(best_scores[person])
-            belief = (float(ratios[person]), float(chances[person]), p_unknown) if calibrated else ()
+            belief = () if model_ratios is None else (float(ratios[person]), float(chances[person]), p_unknown)
             decision = self._decide(score, frames, *belief[1:])
             if matches and decision == "accept":
                 decision = "reject"

@@ -78,13 +78,13 @@ class Gallery:
         self.table = self._tables.get(system.name, key, parts, self._convert)
         self.size = shared.nbytes + self.table.nbytes
         self.arrays = shared.arrays | self.table.arrays
-        self._bank = Bank(self.scorer, self.arrays, self.owners)
+        self.bank = Bank(self.scorer, self.arrays, self.owners)
         self._selector = self.scorer.selector(self.arrays, self.ubm) or self._users_selector()
 
         self._normaliser = None
         if system.norm != "none":
-            cohort = Cohort(models, system, (self._basis, learnt), self._batch, self._tables, engine)
-            self._normaliser = Normaliser(cohort, self._bank.final(), parts, self.scorer.final(shared.arrays)[1])
+            cohort = Cohort(models, system, (self._basis, learnt), self.batch, self._tables, engine)
+            self._normaliser = Normaliser(cohort, self.bank.final(), parts, self.scorer.final(shared.arrays)[1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A remote worker maps the stored tables itself."""
@@ -104,7 +104,7 @@ class Gallery:
                 return partial(select_sq, self.ubm, dict(shortlisting.arrays))
         return partial(select_exact, self.ubm)
 
-    def _batch(self, frames: Frames) -> Batch:
+    def batch(self, frames: Frames) -> Batch:
         """An utterance that comes alone is a user's one file, or a very long one, so it gets every thread."""
         is_alone = len(frames.starts) == 2
         threads = min(self._engine.threads, available_cores()) if is_alone else 1
@@ -115,8 +115,8 @@ class Gallery:
         spoken = np.diff(frames.starts) > 0
         if not spoken.all():
             return self._score_spoken(frames, spoken, pairs)
-        batch = self._batch(frames)
-        scores = self._bank.score(batch, pairs)
+        batch = self.batch(frames)
+        scores = self.bank.score(batch, pairs)
         if self._normaliser is None:
             return scores
         normalised = np.maximum(self._normaliser(scores, batch, pairs), REJECTED)

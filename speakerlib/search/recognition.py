@@ -17,6 +17,8 @@ from speakerlib.scorers.registry import create_scorer
 from speakerlib.search.decisions import FEWEST_FRAMES, Calibrated, Match, People, Policy, system_of
 from speakerlib.search.embedding import Embedder
 from speakerlib.search.gallery import Gallery, groups_holding
+from speakerlib.search.judge import Judge, company_of
+from speakerlib.search.quality import Company
 from speakerlib.store.models import Models
 from speakerlib.store.records import GROUP_SIZE
 from speakerlib.store.tables import Tables
@@ -27,35 +29,39 @@ from speakerlib.system import FullSystem, System
 class Question:
     """Which of these people is speaking, if any?"""
 
-    gallery: Gallery
-    calibrated: Calibrated | None
+    judge: Judge
     people: People
     claimed: np.ndarray | None = None  # The columns of one person's models; None is everyone.
     top: int = 1
 
+    @property
+    def gallery(self) -> Gallery:
+        return self.judge.gallery
+
     def answer(self, voices: Sequence[Heard], policy: Policy) -> list[list[Match]]:
         """For each voice, its matches, best first."""
+        calibrated = self.judge.calibrated
+        policy = policy.following(calibrated)
         answers = []
-        for voice, scores in zip(voices, self._scores(voices), strict=True):
+        for voice, scores, values in zip(voices, *self._scores(voices), strict=True):
             frames = len(voice.frames) if voice.speech_frames >= FEWEST_FRAMES else 0
             if self.claimed is None and not voice.speech_frames:
                 answers.append([Match("", REJECTED, "too_little_speech")])
             else:
-                answers.append(policy.matches(self.people, scores, frames, self.calibrated, self.top))
+                ratios = calibrated.ratios(values, frames) if calibrated else None
+                answers.append(policy.matches(self.people, scores, ratios, frames, self.top))
         return answers
 
-    def _scores(self, voices: Sequence[Heard]) -> np.ndarray:
+    def _scores(self, voices: Sequence[Heard]) -> tuple[np.ndarray, np.ndarray]:
         dim = self.gallery.ubm.dim
         if len(voices) == 1:  # It may be hours long.
             frames = alone(voices[0].frames, "the audio", dim, "the UBM")
         else:
             frames = join([voice.frames for voice in voices], ["the audio"] * len(voices), dim, "the UBM")
-        if self.claimed is None:
-            return self.gallery.score(frames)
-        if not len(self.claimed):  # Their enrolment held no speech.
-            return np.full((len(voices), 1), REJECTED)
-        pairs = np.arange(len(voices)).repeat(len(self.claimed)), np.tile(self.claimed, len(voices))
-        return self.gallery.score(frames, pairs).reshape(len(voices), -1)
+        if self.claimed is not None and not len(self.claimed):  # Their enrolment held no speech.
+            rejected = np.full((len(voices), 1), REJECTED)
+            return rejected, rejected
+        return self.judge.scores(frames, self.claimed)
 
 
 class Recognition:
@@ -104,8 +110,22 @@ class Recognition:
             self._embedders[key] = Embedder(self.models, scorer)
         return self._embedders[key]
 
+    @cached_property
+    def _company(self) -> Company:
+        if not (self.calibrated and self.calibrated.quality):
+            return Company()
+        return company_of(self._galleries.get((1, None)) or self.gallery(groups=(0,)), self.calibrated.quality)
+
+    def judge(self, answers: int = 1, groups: tuple[int, ...] | None = None) -> Judge:
+        return Judge(self.gallery(answers, groups), self.calibrated, self._company)
+
     def who(self, top: int) -> Question:
-        return Question(self.gallery(top), self.calibrated, self._everyone, top=top)
+        return Question(self.judge(top), self._everyone, top=top)
+
+    def who_of_the_first(self, groups: int) -> Question:
+        """It costs the same however many people there are."""
+        judge = self.judge(groups=tuple(range(min(groups, len(self.models.manifest.groups)))))
+        return Question(judge, People(judge.gallery.owners))
 
     def whether(self, speaker: str) -> Question:
         """A claim is tried on the model of that name or, without one, on those of the person's utterances."""
@@ -118,4 +138,4 @@ class Recognition:
         if groups:
             places = [groups.index(place // GROUP_SIZE) * GROUP_SIZE + place % GROUP_SIZE for place in places]
         people = People([key] * max(1, len(places)))
-        return Question(self.gallery(groups=groups), self.calibrated, people, np.array(places, int))
+        return Question(self.judge(groups=groups), people, np.array(places, int))

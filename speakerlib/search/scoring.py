@@ -1,7 +1,7 @@
 """Verification and identification of a whole data directory."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, compress
@@ -13,15 +13,13 @@ import numpy as np
 from speakerlib.audio.reading import Channel
 from speakerlib.data.audio_dataset import AudioBatch, AudioDataset, holds_only_audio
 from speakerlib.data.dataset import Dataset, StoredBatch
-from speakerlib.data.extract import SOURCE
-from speakerlib.data.frames import join
+from speakerlib.data.frames import Frames, join
 from speakerlib.errors import AudioError, UnknownSpeakerError, first_few, require
 from speakerlib.evaluation.identification import identification_metrics
 from speakerlib.evaluation.ranking import REJECTED, UNKNOWN, best_columns
 from speakerlib.frontend.settings import require_same_front_end
 from speakerlib.kaldi.trials import Trials, positions
 from speakerlib.runtime.engine import Engine
-from speakerlib.runtime.files import read_json
 from speakerlib.search.bank import Pairs
 from speakerlib.search.decisions import FEWEST_FRAMES
 from speakerlib.search.gallery import Gallery, groups_holding
@@ -31,11 +29,9 @@ from speakerlib.training.mismatch import require_close
 
 log = logging.getLogger(__name__)
 
-_FIRST_DEFAULT = {"drop_c0": True, "delta_order": 1, "delta_window": 3, "norm": "warp"}
-_PRESENT_DEFAULT = {"drop_c0": False, "delta_order": 1, "delta_window": 2, "norm": "sliding", "norm_vars": True}
-
 Tests = Dataset | AudioDataset
 TestBatch = StoredBatch | AudioBatch
+ScoreFunction = Callable[[Frames, Pairs], np.ndarray]
 
 
 class Ranking(NamedTuple):
@@ -75,19 +71,7 @@ def open_tests(folder: Path, models: Models, channel: Channel, require_files: bo
     """A directory of finished features, or one of audio, which the models' own front end will hear."""
     if holds_only_audio(folder):
         return AudioDataset(folder, models.front_end, channel, require_files)
-    data = Dataset(folder)
-    # The default features have changed since 0.1.0, whose models must go on working with them.
-    is_earlier = _has(models.background.front_end, _FIRST_DEFAULT) and models.front_end.mfcc.num_ceps == 20
-    if is_earlier and _has(data.front_end, _PRESENT_DEFAULT):
-        source = read_json(folder / SOURCE) if (folder / SOURCE).exists() else {}
-        if source and Path(source["data"], "wav.scp").is_file():
-            log.info("%s has an earlier front end, which hears %s again", models.folder, source["data"])
-            return AudioDataset(Path(source["data"]), models.front_end, source["channel"], require_files)
-    return data
-
-
-def _has(record: Mapping[str, Any] | None, settings: Mapping[str, Any]) -> bool:
-    return record is not None and "mfcc" in record and all(record.get(key) == settings[key] for key in settings)
+    return Dataset(folder)
 
 
 @dataclass(frozen=True)
@@ -120,12 +104,6 @@ def _require_fit(gallery: Gallery, data: Tests, keys: Iterable[str]) -> None:
             require_close(data, list(keys), gallery.ubm, _ubm_name(gallery))
 
 
-def _score_batch(gallery: Gallery, batch: TestBatch, pairs: Pairs | None = None) -> tuple[np.ndarray, list[str]]:
-    """The scores, and the utterances that hold no speech."""
-    frames = batch.load(gallery.ubm.dim, _ubm_name(gallery))
-    return gallery.score(frames, pairs), list(compress(batch.keys, np.diff(frames.starts) == 0))
-
-
 def _report_silence(keys: list[str]) -> None:
     if keys:
         log.warning("%d utterances hold no speech and are rejected: %s", len(keys), first_few(keys))
@@ -151,12 +129,19 @@ def _check_trials(gallery: Gallery, data: Tests, trials: Trials) -> None:
         )
 
 
-def _score_claims(gallery: Gallery, task: tuple[TestBatch, Pairs]) -> tuple[np.ndarray, list[str]]:
-    return _score_batch(gallery, *task)
+def _score_claims(
+    gallery: Gallery, score: ScoreFunction, task: tuple[TestBatch, Pairs]
+) -> tuple[np.ndarray, list[str]]:
+    """The scores, and the utterances that hold no speech."""
+    batch, pairs = task
+    frames = batch.load(gallery.ubm.dim, _ubm_name(gallery))
+    return score(frames, pairs), list(compress(batch.keys, np.diff(frames.starts) == 0))
 
 
-def score_trials(gallery: Gallery, data: Tests, trials: Trials, engine: Engine) -> np.ndarray:
-    """A score for each trial, in order."""
+def score_trials(
+    gallery: Gallery, data: Tests, trials: Trials, engine: Engine, score: ScoreFunction | None = None
+) -> np.ndarray:
+    """A score for each trial, in order. It is the gallery's own, unless `score` gives another."""
     _check_trials(gallery, data, trials)
     tested = set(trials.utterances)
     keys = [key for key in data.entries if key in tested]  # In the order of the archives.
@@ -178,7 +163,7 @@ def score_trials(gallery: Gallery, data: Tests, trials: Trials, engine: Engine) 
     scores = np.full(len(trials), REJECTED)
     silent = [key for key in trials.utterances if key in data.silent]
     done = bounds[0]
-    for part, without_speech in engine.map(partial(_score_claims, gallery), tasks(), "scoring"):
+    for part, without_speech in engine.map(partial(_score_claims, gallery, score or gallery.score), tasks(), "scoring"):
         scores[order[done : done + len(part)]] = part
         done += len(part)
         silent += without_speech

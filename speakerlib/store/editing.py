@@ -107,6 +107,13 @@ class Edit:
                 np.save(stream, np.ascontiguousarray(value).reshape(value.shape), allow_pickle=False)
                 record.arrays[name] = self._store("fitted", stream.getbuffer())
 
+    def adopt_background(self, other: Models) -> None:
+        """A copy of it, so that no upgrade can change what the speakers were enrolled with."""
+        assert other.background.ubm == self.manifest.background.ubm
+        self.manifest.background = deepcopy(other.background)
+        for name, content in other.background_files().items():
+            self.stage(name, content)
+
     def remove(self, name: str) -> None:
         """Their model, those of their single utterances, and their features in the cohort."""
         while places := self.index.places(name):

@@ -1,9 +1,9 @@
 """Reads one revision of a model directory. Readers take no lock and write nothing."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -19,7 +19,7 @@ from speakerlib.kaldi.matrix import read_object, read_token
 from speakerlib.runtime.files import digest, read_json
 from speakerlib.runtime.options import build
 from speakerlib.scorers.base import Fitted, Scorer
-from speakerlib.scorers.learning import with_fitted
+from speakerlib.scorers.learning import learners, with_fitted
 from speakerlib.store import format1
 from speakerlib.store.index import Index
 from speakerlib.store.records import (
@@ -67,6 +67,11 @@ def reading(folder: Path, action: Callable[["Models"], Result], latest: "Models 
     while True:
         with suppress(ChangedError):
             return action(latest if latest and latest.is_current() else Models.open(folder))
+
+
+@lru_cache(maxsize=2)
+def _ready_scorers(folder: Path, learnt: str) -> dict[tuple[type, str], Scorer]:
+    return {}
 
 
 class Models:
@@ -158,7 +163,9 @@ class Models:
         return {CLEAN: clean} | {key.rpartition("/")[2]: matrix for key, matrix in matrices.items()}
 
     def statistics(self, speakers: Sequence[Speaker]) -> Statistics:
-        enrolments = [self.enrolment(speaker) for speaker in speakers]
+        return self.stacked([self.enrolment(speaker) for speaker in speakers])
+
+    def stacked(self, enrolments: Sequence[Mapping[str, np.ndarray]]) -> Statistics:
         nothing = np.zeros_like(enrolments[0][CLEAN])
         clean, *copies = (
             np.stack([enrolment.get(condition, nothing) for enrolment in enrolments])
@@ -176,7 +183,18 @@ class Models:
         return contents | {name: np.load(io.BytesIO(contents[name])) for name in record.arrays}
 
     def fitted_scorer(self, scorer: Scorer) -> Scorer:
-        return with_fitted(scorer, self.fitted)
+        """Getting one ready takes longer than an edit or a question, so the revisions of a directory share it."""
+        learnt = [self.background.fitted.get(key) for key in learners([scorer])]
+        if not learnt:
+            return scorer
+        ready = _ready_scorers(self.folder, repr(learnt))
+        if (key := (type(scorer), repr(scorer))) not in ready:
+            ready[key] = with_fitted(scorer, self.fitted)
+        return ready[key]
+
+    def background_files(self) -> dict[Path, bytes]:
+        """All that the background names, but for the UBM."""
+        return {name: self._read(name) for name in files_named(Manifest(self.background), [])}
 
     @cached_property
     def cohort_owners(self) -> list[str]:
@@ -198,6 +216,12 @@ class Models:
             return all(map(self._read, files_named(self.manifest, self.index))) and self.ubm.size > 0
         except DamagedStoreError:
             return False
+
+
+@cache
+def builtin() -> Models:
+    """The background that the package ships, as a model directory without speakers."""
+    return Models.open(Path(__file__).parents[1] / "builtin")
 
 
 def front_end_of_ubm(path: Path) -> dict[str, Any] | None:

@@ -227,6 +227,7 @@ class Tables:
         """Notes that this system uses the tables opened so far, and deletes those that no system uses."""
         others = [stored for stored in self.systems() if fingerprint(stored.system) != fingerprint(system)]
         systems = [*others, StoredSystem(system, sorted({table.folder.name for table in self._opened.values()}))]
+        self._root.mkdir(exist_ok=True)
         with atomic_file(self._root / _SYSTEMS) as stream:
             stream.write(sealed(systems))
         used = {name for stored in systems for name in stored.folders}

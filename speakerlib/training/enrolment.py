@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from speakerlib.audio.conditions import CLEAN, CONDITIONS
-from speakerlib.data.copies import Copy
+from speakerlib.data.copies import Copy, Simulation
 from speakerlib.data.dataset import Dataset, StoredBatch, StoredCopy
 from speakerlib.data.frames import join
 from speakerlib.data.recordings import Heard
@@ -96,6 +96,7 @@ class Enrolment:
     cohort: Dataset | None = None
     cohort_size: int = 0
     fitted: Mapping[str, Fitted] = field(default_factory=dict)  # What scorers have learnt with this UBM, by `fit_key`.
+    borrowed: Models | None = None  # A directory with this UBM, whose whole background to take over.
 
     def __post_init__(self) -> None:
         require(self.cohort is None or self.cohort_size >= 2, f"cohort_size={self.cohort_size} must be at least 2")
@@ -113,6 +114,8 @@ class Enrolment:
 
     def fill(self, edit: Edit, engine: Engine) -> None:
         utterances = self.utterances or model_utterances(self.data.speakers)
+        if self.borrowed:
+            edit.adopt_background(self.borrowed)
         simulated = {copy.condition for copies in self.data.copies.values() for copy in copies}
         edit.manifest.background.conditions = [name for name in CONDITIONS if name in simulated]
         for key, fitted in self.fitted.items():
@@ -151,6 +154,11 @@ class Enrolment:
             matrices = [entry.read()[:_COHORT_FRAMES] for entry in entries]
             checked = join(matrices, [entry.where for entry in entries], self.ubm.dim, self._ubm_name).split()
             edit.set_cohort_speaker(speaker, {key: part for key, part in zip(keys, checked, strict=True) if len(part)})
+
+
+def simulation_of(models: Models) -> Simulation:
+    """The copies that this directory's speakers are enrolled with."""
+    return Simulation(tuple(models.background.conditions))
 
 
 def new_recordings(models: Models, name: str, voices: Sequence[Heard]) -> dict[str, Heard]:

@@ -15,7 +15,7 @@ from speakerlib.data.recordings import Audio
 from speakerlib.errors import AudioError, printable, require
 from speakerlib.reporting.tables import spreadsheet_text
 from speakerlib.runtime.files import write_text
-from speakerlib.search.decisions import DECISION_PRIOR, Match
+from speakerlib.search.decisions import Match
 from speakerlib.steps.cli.job import Job
 
 log = logging.getLogger(__name__)
@@ -55,18 +55,16 @@ def recordings(job: Job) -> list[Audio]:
     return found
 
 
+def decision_options(job: Job) -> dict[str, Any]:
+    options = {key: getattr(job.settings, key) for key in ("p_target", "c_miss", "c_fa", "threshold", "channel", "nj")}
+    return {key: value for key, value in options.items() if value is not None}
+
+
 def deciding_recognizer(job: Job) -> Recognizer:
     settings = job.settings
-    costs = job.costs(DECISION_PRIOR)
-    recognizer = Recognizer(
-        job.path("models"),
-        **vars(costs),
-        threshold=settings.threshold,
-        channel=settings.channel,
-        system=job.system(),
-        nj=settings.nj,
-    )
+    recognizer = Recognizer(job.path("models"), system=job.system(), **decision_options(job))
     if settings.threshold is None and recognizer.is_calibrated:
+        costs = recognizer.costs
         log.info("deciding with p_target=%g c_miss=%g c_fa=%g", costs.p_target, costs.c_miss, costs.c_fa)
     elif settings.threshold is None:
         log.warning("these scores have no calibration, so there is no decision; give threshold=, or see calibrate")

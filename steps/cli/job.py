@@ -123,6 +123,7 @@ class Job:
             values.pop("scorer", None)  # Hydra needs a default there, but it is no one's choice.
         return System(**values)
 
-    def costs(self, default_prior: float = Costs.p_target) -> Costs:
-        settings = self.settings
-        return Costs(default_prior if settings.p_target is None else settings.p_target, settings.c_miss, settings.c_fa)
+    def costs(self) -> Costs:
+        """Of the DCF."""
+        given = {key: getattr(self.settings, key) for key in ("p_target", "c_miss", "c_fa")}
+        return Costs(**{key: value for key, value in given.items() if value is not None})

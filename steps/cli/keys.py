@@ -44,7 +44,8 @@ class Settings:
     threshold: float | None = None
     p_target: float | None = None  # None is 0.01 for the DCF and 0.5 for decisions.
     c_miss: float = 1.0
-    c_fa: float = 1.0
+    c_fa: float | None = None  # None is 1 for the DCF, and the calibration's for decisions.
+    builtin: bool = True
 
     def __post_init__(self) -> None:
         require(self.top >= 1, f"top={self.top} must be at least 1")
@@ -66,12 +67,18 @@ CHANNEL = Key("channel", "N", "of audio whose channels differ: 0, 1, ... or mix"
 CHANNEL_OR_EACH = Key("channel", "N", f"{CHANNEL.help}; each gives a result for each side of a call")
 TOP = Key("top", str(Settings.top), "answers for each utterance")
 THRESHOLD = Key("threshold", "X", "decide on the score: below X, the voice is not accepted")
-COSTS = (
-    Key("c_miss", f"{Settings.c_miss:g}", "the cost of rejecting the right speaker"),
-    Key("c_fa", f"{Settings.c_fa:g}", "the cost of accepting a wrong one"),
+_C_MISS = Key("c_miss", f"{Settings.c_miss:g}", "the cost of rejecting the right speaker")
+DCF = (
+    Key("p_target", "0.01", "the DCF's prior of a target trial"),
+    _C_MISS,
+    Key("c_fa", "1", "the cost of accepting a wrong one"),
 )
-DCF = (Key("p_target", "0.01", "the DCF's prior of a target trial"), *COSTS)
-DECISION = (Key("p_target", "0.5", "the prior that a claim is true, or that the voice is enrolled"), *COSTS, THRESHOLD)
+DECISION = (
+    Key("p_target", "0.5", "the prior that a claim is true, or that the voice is enrolled"),
+    _C_MISS,
+    Key("c_fa", "X", "the cost of accepting a wrong one; 3.5 with the built-in background, and otherwise 1"),
+    THRESHOLD,
+)
 
 SCORER_OPTION = Key("scorer.KEY", "VALUE", "an option of the scorer")
 SELECTOR = Key("selector", PLAIN.selector, "or sq, which shortlists the UBM's components by tables")
@@ -108,11 +115,9 @@ EM = (
 RECIPE = Key("recipe", "NAME", "one of those that speakerlib run --help lists")
 EXP = path_key("exp", "DIR", "where a recipe writes everything; exp/NAME by default")
 PREPARE = Key("prepare.KEY", "VALUE", "an option of the corpus")
-# run.sh gives every stage the same words, so each stage takes them all.
-OF_RECIPES = (
-    EXP,
-    PREPARE,
-    *FRONT_END,
+# Each of these asks a recipe for a system of the user's own.
+OWN_SYSTEM = (
+    *(key for key in FRONT_END if key != CHANNEL),
     *SIMULATION,
     *EM,
     Key("ubm_sizes", "[N,...]", "run everything for each of these em.num_gauss"),
@@ -120,9 +125,17 @@ OF_RECIPES = (
     Key("scorers", "[NAME,...]", "the systems to compare"),
     Key("scorer", "NAME", "run this scorer only"),
     *SYSTEM[1:],
+)
+# run.sh gives every stage the same words, so each stage takes them all.
+OF_RECIPES = (
+    EXP,
+    PREPARE,
+    CHANNEL,
+    *OWN_SYSTEM,
     TOP,
     THRESHOLD,
     *DCF,
+    Key("builtin", "true", "false keeps the folder recipe from using the built-in background"),
     Key("study", "NAME", "a recipe whose own tables and plots are added"),
     ENGINE,
     Key("--force", "", "make again what is up to date"),

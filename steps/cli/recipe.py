@@ -16,6 +16,7 @@ from speakerlib.scorers.registry import create_scorer, with_option
 from speakerlib.steps.cli.arguments import Arguments
 from speakerlib.steps.cli.command import corpus_keys
 from speakerlib.steps.cli.job import Job
+from speakerlib.steps.cli.keys import OWN_SYSTEM
 from speakerlib.system import System
 
 
@@ -79,6 +80,12 @@ def _ems(job: Job) -> list[Em]:
     return [replace(job.em(), num_gauss=size) for size in sizes] or [job.em()]
 
 
+def _offers_builtin(job: Job) -> bool:
+    """Only the folder recipe does, and only while the user leaves the system to it."""
+    own_system = {key.group for key in OWN_SYSTEM} & job.arguments.groups or job.arguments.config_dir
+    return job.chosen["recipe"] == "folder" and job.settings.builtin and not own_system
+
+
 def experiment_of(job: Job, point: str | None = None) -> Experiment:
     """`point` names a point of a sweep."""
     root = experiment_root(job.arguments)
@@ -108,6 +115,7 @@ def experiment_of(job: Job, point: str | None = None) -> Experiment:
         threshold=job.settings.threshold,
         costs=job.costs(),
         study=checked(job.config["study"], str | None, "study"),
+        offers_builtin=_offers_builtin(job),
         redo_before=job.arguments.started if "--force" in job.arguments.flags else 0.0,
     )
     return Experiment(plan, job.engine, point)

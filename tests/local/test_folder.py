@@ -48,6 +48,7 @@ def test_folder_recipe_on_an_untidy_folder(demo, cli):
     assert "added 0 of 10" in cli("add models=exp/models", "speaker=李 雷", "people/李 雷").out
     assert "test audio stayed out" in printed
     assert "test audio stayed out" in Path("exp/report.html").read_text()
+    assert "knows no audio like yours" in printed
     assert "6 audio files were skipped" in printed
     assert "memo.m4a" in skipped
     assert "nan.wav: it holds NaN" in skipped
@@ -80,7 +81,7 @@ def test_folder_recipe_with_one_recording_each_and_a_background(demo, cli):
     assert top_c == cli("verify models=exp/models speaker=p0 people/p0/only.wav").out
     cli("remove models=exp/models speaker=p1")
     assert not any(b"more.wav" in data for data in snapshot("exp/models").values())
-    cli("run recipe=folder corpus=people/p0 exp=exp", fails="at least two speakers")
+    cli("run recipe=folder corpus=people/p0 exp=exp", fails="for each person")
 
 
 def prepared(channel=None):
@@ -129,7 +130,7 @@ def test_any_name_is_used(demo, cli):
         write(f"people/{name}", source.read_bytes())
     write(f"people/bo/{latin}.mp3", "damaged")
     assert prepared()[0] == files
-    assert "caf\\udce9.mp3" in cli("run recipe=folder corpus=people exp=exp").out
+    assert "caf\\udce9.mp3" in cli("run recipe=folder corpus=people exp=exp conditions=[] scorer=gmm").out
     assert len(read_features("exp/features/everything")) == len(files)
 
 

@@ -30,7 +30,7 @@ def test_kaldi_recipe_sees_changed_audio_and_trials(egs, cli, monkeypatch):
         re.sub(r"(?m)^(voice0000-test00) .*", r"\1 cat $NAME.wav |", Path("data/test/wav.scp").read_text()),
     )
     write("data/trials", "voice0000 voice0000-test00\n")
-    command = ["run", *egs, "train_data=data/train", "exp=exp"]
+    command = ["run", *egs, "train_data=data/train", "exp=exp", "conditions=[]", "scorer=gmm"]
     assert "no error rates" in cli(*command).out
     before = read_scores("exp/results/gmm/scores")
     shutil.copy(read_clips(Path("data/test"))["voice0001-test00"].source, "mine.wav")
@@ -92,7 +92,7 @@ def test_raw_features_and_audio_mix_only_with_known_options(egs, cli, kaldi):
 
 def test_a_sweeps_points_use_kaldis_conf_files_as_single_runs_do(egs, cli):
     write("conf/mfcc.conf", "--sample-frequency=8000\n--num-ceps=9\n")
-    cli("run -m exp=exp train_data=data/train em.num_gauss=4 features=kaldi_sid,tuned", *egs)
+    cli("run -m exp=exp train_data=data/train em.num_gauss=4 conditions=[] scorer=gmm features=kaldi_sid,tuned", *egs)
     dims = [DiagGmm.read(path).dim for path in sorted(Path("exp/sweep").glob("*/ubm/final.dubm"))]
     assert dims == [27, 40]
 
@@ -102,7 +102,7 @@ def test_scores_that_point_the_wrong_way_give_no_decisions(egs, cli):
         r"(non)?target", lambda label: "target" if label[1] else "nontarget", Path("data/trials").read_text()
     )
     write("data/trials", swapped)
-    assert "no decisions" in cli("run exp=exp train_data=data/train em.num_gauss=8", *egs).err
+    assert "no decisions" in cli("run exp=exp train_data=data/train em.num_gauss=8 conditions=[] scorer=gmm", *egs).err
     assert not Recognizer("exp/models").is_calibrated
 
 
@@ -113,7 +113,7 @@ def test_run_sh_sources_the_egs_folders_path_sh(egs):
         "data/test/wav.scp",
         re.sub(r"(?m) (.*)$", r" sph2pipe -f wav \1 |", Path("data/test/wav.scp").read_text(), count=2),
     )
-    run_sh(*egs, "train_data=data/train", "--exp", "exp", "--stop-stage", "1")
+    run_sh(*egs, "train_data=data/train", "--exp", "exp", "--stop-stage", "1", "conditions=[]")
     assert "voice0000-test00" in Path("exp/features/test/feats.scp").read_text()
 
 

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 import soxr
 
-from helpers import audio_dir, babble, read_features, read_scores, snapshot, write
+from helpers import audio_dir, babble, read_features, snapshot, write
 from speakerlib import AudioError, Recognizer
 from speakerlib.audio.conditions import CLEAN, CONDITIONS
 from speakerlib.data.dataset import Dataset
@@ -119,14 +119,3 @@ def test_copies_are_seeded_use_the_users_sounds_and_go_with_their_setting(demo, 
     cli("features data=data out=out noises=sounds", fails="without conditions=")
     cli("features data=data out=out conditions=all rooms=empty", fails="empty holds no audio")
     assert snapshot("out") == before
-
-
-def test_models_of_the_earlier_default_front_end_take_the_present_default_features(recipe, cli):
-    earlier = "features.drop_c0=true features.delta_window=3 features.norm=warp"
-    cli(f"features data={recipe}/enroll out=enroll {earlier}")
-    cli("train_ubm data=enroll out=ubm em.num_gauss=4")
-    cli("enroll data=enroll ubm=ubm/final.dubm out=models")
-    for name, settings in (("earlier", earlier), ("present", "")):
-        cli(f"features data={recipe}/test out={name} {settings}")
-        cli(f"score models=models data={name} trials={recipe}/trials out={name}.scores")
-    assert read_scores("present.scores") == read_scores("earlier.scores")

@@ -67,7 +67,7 @@ def enroll_anew(cli):
 def calibrate(cli):
     write("trials", "a 1 target\na 2 target\na 3 nontarget\na 4 nontarget\n")
     write("scores", "a 1 3\na 2 2\na 3 0\na 4 1\n")
-    return lambda: cli("calibrate scores=scores trials=trials models=models")
+    return lambda: cli("calibrate scores=scores trials=trials models=models norm=s")
 
 
 EDITS = {

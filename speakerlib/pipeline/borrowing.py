@@ -1,0 +1,80 @@
+"""Tries the built-in background on a recipe's speakers, beside the one that the recipe has trained."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from speakerlib.audio.conditions import TELEPHONE_RATE
+from speakerlib.gmm.em import Em
+from speakerlib.pipeline import stages
+from speakerlib.pipeline.cache import BUILTIN
+from speakerlib.pipeline.experiment import Experiment
+from speakerlib.pipeline.plan import Row
+from speakerlib.pipeline.strangers import MANY_SPEAKERS
+from speakerlib.reporting.tables import Metrics
+from speakerlib.runtime.files import fingerprint
+from speakerlib.scorers.base import Scorer
+from speakerlib.search.decisions import Calibrated, system_of
+from speakerlib.search.gallery import Gallery
+from speakerlib.search.judge import is_too_strange
+from speakerlib.store.models import Models, builtin
+from speakerlib.store.records import UBM_FILE
+from speakerlib.system import System
+from speakerlib.training.enrolment import simulation_of
+
+_FEWEST_TARGETS = 100
+
+
+class Borrowing(Experiment):
+    """It shares the other experiment's data and, where the front ends agree, its features."""
+
+    borrowed: Models
+
+    def __init__(self, own: Experiment) -> None:
+        self.borrowed = builtin()
+        plan = replace(
+            own.plan,
+            ubm=self.borrowed.folder / UBM_FILE,
+            front_end=self.borrowed.front_end,
+            rate_is_fixed=True,
+            simulation=simulation_of(self.borrowed),
+        )
+        super().__init__(plan, own.engine)
+        self.output = own.output / BUILTIN
+        self.data = own.data
+        self.sets = [name for name in own.sets if name != "train"]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [Row(BUILTIN, self.plan.ems[0], system_of(self.borrowed, System()))]
+
+    def cannot_judge(self) -> bool:
+        [row] = self.rows
+        models = Models.open(self.models(row.em).require())
+        calibrated = Calibrated.of(models)
+        assert calibrated and calibrated.quality
+        return is_too_strange(Gallery(models, row.system, self.engine, groups=[0]), calibrated.quality)
+
+    def learners(self, em: Em) -> dict[str, Scorer]:
+        return {}
+
+    def _ubm_identity(self, em: Em) -> str:
+        return fingerprint(repr(self.borrowed.background))
+
+
+def try_builtin(own: Experiment) -> Borrowing | None:
+    """Runs it as far as the scores, unless the user has chosen a system or the audio is too narrow for it."""
+    if not own.plan.offers_builtin or own.info["sample_rate"] < TELEPHONE_RATE:
+        return None
+    borrowing = Borrowing(own)
+    for stage in (stages.features, stages.enroll, stages.score):
+        stage(borrowing)
+    return borrowing
+
+
+def is_measurably_better(own: Experiment, of_own: Metrics, of_builtin: Metrics) -> bool:
+    """Trials among few people, who are their own background, say nothing about strangers."""
+    speakers = own.background_speakers
+    interval = of_own.get("eer_interval_percent")
+    if not interval or speakers.enrolled + speakers.strangers < MANY_SPEAKERS:
+        return False
+    return of_own["target_trials"] >= _FEWEST_TARGETS and interval[1] < of_builtin["eer_percent"]

@@ -1,0 +1,73 @@
+"""Whether two recordings are of one person, by the built-in background."""
+
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from speakerlib.audio.reading import Channel, name_of
+from speakerlib.data.recordings import Audio, Heard, hear_voice
+from speakerlib.evaluation.ranking import REJECTED
+from speakerlib.runtime.engine import Engine, one_blas_thread
+from speakerlib.runtime.options import checked
+from speakerlib.search.decisions import DECISION_PRIOR, FEWEST_FRAMES, Calibrated, Match, People, Policy
+from speakerlib.search.judge import Lineup
+from speakerlib.search.quality import Company
+from speakerlib.store.models import builtin
+from speakerlib.training.enrolment import simulation_of, statistics_by_condition
+
+
+@dataclass(frozen=True)
+class Comparison(Match):
+    """It is true if the two are accepted as one person. Its `candidate` is the first recording's name."""
+
+    def __bool__(self) -> bool:
+        return bool(self.accepted)
+
+
+@cache
+def _calibrated() -> Calibrated:
+    calibrated = Calibrated.of(builtin())
+    assert calibrated
+    return calibrated
+
+
+def _score_and_ratio(voices: list[Heard], engine: Engine) -> tuple[float, float]:
+    """Each is enrolled and tried on the other, so their order does not matter."""
+    background, calibrated = builtin(), _calibrated()
+    assert calibrated.quality
+    enrolments = engine.map(lambda voice: statistics_by_condition(background.ubm, voice.frames, voice.copies), voices)
+    lineup = Lineup(background, calibrated.system, list(enrolments))
+    evidence = lineup.evidence([voice.frames for voice in voices])
+    ratios = calibrated.quality.ratios(evidence, Company())
+    return np.fliplr(evidence.scores).diagonal().mean(), np.fliplr(ratios).diagonal().mean()
+
+
+def compare(
+    first: Audio,
+    second: Audio,
+    sample_rate: float | None = None,
+    *,
+    p_target: float = DECISION_PRIOR,
+    c_miss: float = 1.0,
+    c_fa: float | None = None,
+    threshold: float | None = None,
+    channel: Channel = None,
+    nj: int | None = None,
+) -> Comparison:
+    """Is the same person speaking in both? It stores nothing. The options are those of `Recognizer`."""
+    policy = Policy.chosen(p_target, c_miss, c_fa, threshold).following(_calibrated())
+    engine = Engine(checked(nj, int | None, "nj"))
+    listen = partial(
+        hear_voice,
+        sample_rate=sample_rate,
+        front_end=builtin().front_end,
+        channel=checked(channel, Channel, "channel"),
+        simulation=simulation_of(builtin()),
+    )
+    with one_blas_thread:
+        voices = list(engine.map(listen, [first, second]))
+        frames = min(voice.speech_frames for voice in voices)
+        score, ratio = _score_and_ratio(voices, engine) if frames >= FEWEST_FRAMES else (REJECTED, 0.0)
+    [match] = policy.matches(People([""]), np.array([score]), np.array([ratio]), frames, 1)
+    return replace(Comparison(**vars(match)), candidate=name_of(first) or "the first recording")

@@ -1,0 +1,97 @@
+"""Scores speech, and says by a directory's calibration what the scores are worth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from speakerlib.data.frames import Frames, join
+from speakerlib.evaluation.ranking import REJECTED
+from speakerlib.gmm.selection import select_exact
+from speakerlib.scorers.base import Batch, ModelArrays
+from speakerlib.scorers.registry import create_scorer
+from speakerlib.search.bank import Bank, Pairs
+from speakerlib.search.decisions import Calibrated
+from speakerlib.search.gallery import Gallery
+from speakerlib.search.quality import COMPANY_SIZE, Company, Evidence, Quality
+from speakerlib.store.models import Models
+from speakerlib.system import FullSystem
+from speakerlib.training.enrolment import ByCondition
+
+
+def _pairs(tests: int, columns: np.ndarray | None) -> Pairs | None:
+    return None if columns is None else (np.arange(tests).repeat(len(columns)), np.tile(columns, tests))
+
+
+def _evidence(bank: Bank, batch: Batch, columns: np.ndarray | None = None) -> Evidence:
+    tests, models = bank.scorer.traits(bank.arrays, batch)
+    scores = bank.score(batch, _pairs(len(batch), columns)).reshape(len(batch), -1)
+    return Evidence(scores, tests, models if columns is None else models[columns])
+
+
+def _among_themselves(gallery: Gallery) -> Evidence:
+    """Of the directory's first few people, so it costs the same however many there are."""
+    models = gallery.models
+    first = models.index.group(0)[:COMPANY_SIZE]
+    batch = Batch.of_totals(models.statistics(first).totals(models.ubm), models.ubm)
+    return _evidence(gallery.bank, batch, np.arange(len(first)))
+
+
+def company_of(gallery: Gallery, quality: Quality) -> Company:
+    if len(gallery.owners) < 2:
+        return Company()
+    return Company.of(quality.pair_ratios(_among_themselves(gallery)), gallery.owners[:COMPANY_SIZE])
+
+
+def is_too_strange(gallery: Gallery, quality: Quality) -> bool:
+    """Whether most people's speech is such that the calibration will hardly ever vouch for a match."""
+    return bool(np.median(quality.familiarity.excess(_among_themselves(gallery).models)) > 0)
+
+
+@dataclass(frozen=True)
+class Judge:
+    gallery: Gallery
+    calibrated: Calibrated | None
+    company: Company
+
+    def scores(self, frames: Frames, columns: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Of everyone or of these models: the scores, and the values that `Calibrated.ratios` takes."""
+        lengths = np.diff(frames.starts)
+        quality = self.calibrated.quality if self.calibrated else None
+        if quality is None:
+            scores = self.gallery.score(frames, _pairs(len(lengths), columns)).reshape(len(lengths), -1)
+            return scores, scores
+        width = len(self.gallery.speakers if columns is None else columns)
+        scores, values = np.full((2, len(lengths), width), REJECTED)
+        if lengths.any():
+            batch = self.gallery.batch(Frames(frames.values, np.unique(frames.starts)))
+            evidence = _evidence(self.gallery.bank, batch, columns)
+            scores[lengths > 0] = evidence.scores
+            values[lengths > 0] = quality.ratios(evidence, self.company)
+        return scores, values
+
+    def quality_ratios(self, frames: Frames, pairs: Pairs | None) -> np.ndarray:
+        """Like `Gallery.score`."""
+        return self.scores(frames)[1][pairs or ...]
+
+
+class Lineup:
+    """People who are enrolled on a background in memory alone."""
+
+    def __init__(self, background: Models, system: FullSystem, enrolments: Sequence[ByCondition]) -> None:
+        self._ubm = background.ubm
+        self._top_c = system.top_c
+        self._statistics = background.stacked(enrolments)
+        scorer = background.fitted_scorer(create_scorer(system.scorer))
+        arrays = ModelArrays.of(scorer.convert(self._ubm, self._statistics))
+        self._bank = Bank(scorer, arrays, [""] * len(enrolments))
+
+    def evidence(self, tests: Sequence[np.ndarray]) -> Evidence:
+        """Each test needs a frame at least."""
+        frames = join(tests, ["the audio"] * len(tests), self._ubm.dim, "the UBM")
+        return _evidence(self._bank, Batch(frames, self._ubm, self._top_c, partial(select_exact, self._ubm)))
+
+    def mutual_evidence(self) -> Evidence:
+        """With their own speech as the tests."""
+        return _evidence(self._bank, Batch.of_totals(self._statistics.totals(self._ubm), self._ubm))

@@ -1,0 +1,151 @@
+"""The built-in background, on synthetic voices, which are nothing like its own."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+
+import speakerlib
+from helpers import snapshot, write
+from speakerlib import InputError, Recognizer, System
+from speakerlib.search.decisions import Calibrated
+from speakerlib.store.models import Models, builtin
+
+
+@pytest.fixture
+def take(demo):
+    return lambda person, name="enroll00": demo / f"data/audio/voice000{person}-{name}.wav"
+
+
+def test_it_is_small_whole_and_credited():
+    files = [path for path in builtin().folder.rglob("*") if path.is_file()]
+    assert sum(path.stat().st_size for path in files) < 20e6
+    assert builtin().is_whole()
+    assert "CC BY 4.0" in (builtin().folder / "README.md").read_text()
+
+
+def test_a_gallery_grows_from_nothing(take, cli):
+    cli("create models=home")
+    cli("identify models=home", take(0), fails="no speaker is enrolled")
+    assert "s of speech" in cli("add models=home speaker=ana", take(0), take(0, "enroll01")).out
+    assert "c_fa=3.5" in cli("verify models=home speaker=ana", take(0, "test00")).err
+    grown = Recognizer("home")
+    for name, person in {"gone": 3, "bo": 1, "cy": 2}.items():
+        grown.add(name, take(person), take(person, "enroll01"))
+    grown.remove("gone")
+    assert list(Path("home/converted").glob("fusion-*/speakers-0.ark"))
+
+    fresh = Recognizer.create("fresh")
+    assert fresh.speakers == []
+    for name, person in {"cy": 2, "bo": 1, "ana": 0}.items():
+        fresh.add(name, take(person), take(person, "enroll01"))
+    for person, name in enumerate(["ana", "bo", "cy"]):
+        heard = take(person, "enroll01")
+        match = grown.identify(heard)
+        assert match.candidate == name
+        assert match.score == pytest.approx(Recognizer("home").verify(name, heard).score, abs=1e-4)
+        other = take(person + 4, "test01")
+        assert grown.verify(name, other).llr == pytest.approx(fresh.verify(name, other).llr, abs=1e-3)
+    assert grown.identify(np.zeros(16000), 16000).decision == "too_little_speech"
+    assert Recognizer("home", c_fa=1).costs.c_fa == 1
+    assert Recognizer("home", system=System("gmm", norm="s")).identify(take(1)).candidate == "bo"
+
+
+def test_voices_unlike_any_that_it_knows_are_not_taken_for_one(take):
+    matches = [speakerlib.compare(take(person), take(person + 1)) for person in range(7)]
+    assert sum(map(bool, matches)) <= 1
+
+
+def test_create_never_replaces_anything(cli):
+    write("notes/todo.txt", "keep")
+    cli("create models=notes", fails="holds other files")
+    cli("create models=notes/todo.txt", fails="is a file")
+    cli("create out=home")
+    cli("create models=home", fails="already")
+    with pytest.raises(InputError, match="c_fa"):
+        Recognizer.create("other", c_fa=-1)
+    assert not Path("other").exists()
+
+
+def test_add_says_what_it_found(take, caplog):
+    home = Recognizer.create("home", threshold=0.0)
+    samples, rate = soundfile.read(take(0))
+    first = home.add("ana", samples[: 2 * rate], sample_rate=rate)
+    assert (first, first.is_enough, first.sounds_like) == (1, False, [])
+    assert 0.5 < first.seconds == first.total_seconds <= 2
+    more = home.add("ana", *(take(0, f"test0{number}") for number in range(8)))
+    assert (more.is_enough, more.sounds_like) == (True, [])
+    assert more.total_seconds == pytest.approx(first.seconds + more.seconds)
+    assert home.add("bo", take(0, "test00")).sounds_like == ["ana"]
+
+
+def test_compare_is_symmetric_and_stores_nothing(take, cli):
+    before = snapshot(builtin().folder)
+    same = speakerlib.compare(take(0), take(0, "enroll01"))
+    other = speakerlib.compare(take(0), take(1))
+    assert same.score > other.score
+    assert not speakerlib.compare(take(0), take(1), threshold=same.score)
+    assert speakerlib.compare(take(0), take(0, "enroll01"), threshold=other.score)
+    assert speakerlib.compare(take(1), take(0)).llr == pytest.approx(other.llr, abs=1e-4)
+    row = cli("compare", take(0), take(1)).out.splitlines()[1].split("\t")
+    assert row[2:4] == [other.decision, f"{other.probability:.4f}"]
+    cli("compare", take(0), fails="two recordings")
+    assert not list(Path().iterdir())
+    assert snapshot(builtin().folder) == before
+
+    samples, rate = soundfile.read(take(0))
+    narrow = soxr.resample(samples, rate, 8000)
+    assert speakerlib.compare(take(0), narrow, 8000).score > other.score
+    assert speakerlib.compare(narrow, np.zeros(8000), 8000).decision == "too_little_speech"
+
+
+@pytest.mark.parametrize("people", [1, 3])
+def test_the_folder_recipe_refines_it(take, cli, people, monkeypatch):
+    monkeypatch.setattr("speakerlib.pipeline.borrowing.is_too_strange", lambda *_: False)  # As with real voices.
+    for person in range(people):
+        for number in range(6):
+            write(f"people/p{person}/{number}.wav", take(person, f"test0{number}").read_bytes())
+    assert "use the built-in background" in cli("run recipe=folder corpus=people exp=exp").out
+    calibrated = Calibrated.of(Models.open(Path("exp/models")))
+    assert calibrated.quality == Calibrated.of(builtin()).quality
+    assert calibrated.calibration.weights[0] == pytest.approx(1, abs=0.1)
+    assert (calibrated.calibration.offset == 0) == (people == 1)
+    assert Recognizer("exp/models").speakers == [f"p{person}" for person in range(people)]
+    cli("prune exp=exp")
+    assert "starting from" not in cli("evaluate recipe=folder corpus=people exp=exp").err
+
+
+def test_calibrate_refines_it_and_never_replaces_it(demo, take, cli):
+    home = Recognizer.create("home")
+    for person in range(2):
+        home.add(f"voice000{person}", take(person))
+    lines = (demo / "data/trials").read_text().splitlines(keepends=True)
+    write("trials", "".join(line for line in lines if line.split()[0] in home.speakers))
+    cli("score models=home trials=trials out=scores", f"data={demo}/data/test")
+    cli("calibrate models=home trials=trials scores=scores", fails="refine it with data=")
+    words = "calibrate models=home trials=trials", f"data={demo}/data/test"
+    assert cli(*words).out == cli(*words).out
+    calibrated = Calibrated.of(Models.open(Path("home")))
+    assert calibrated.quality
+    assert 0 < abs(calibrated.calibration.offset) < 1
+
+
+def test_the_recipe_rebuilds_it(demo, tree, cli, monkeypatch):
+    monkeypatch.setattr("speakerlib.recipes.builtin.households._DRAWS", 2)
+    monkeypatch.setattr("speakerlib.recipes.builtin.study._REPEATS", 1)
+    for path in sorted((demo / "data/audio").glob("voice000[0-5]-test0[0-3].wav")):
+        speaker, name = path.stem.split("-")
+        write(f"ocean/{speaker}/{name}.wav", path.read_bytes())
+        write(f"words/{name}/{speaker}_nohash_0.wav", path.read_bytes())
+    corpora = "corpus=LibriSpeech speechocean=ocean commands=words"
+    printed = cli(f"run recipe=builtin {corpora} exp=exp em.num_gauss=8 conditions=[] prepare.scenes=6").out
+    assert "Strangers named" in printed
+    shutil.copytree("exp/package", "home")
+    assert json.loads(Path("home/manifest.json").read_text())["contents"]["count"] == 0
+    home = Recognizer("home")
+    home.add("ana", "ocean/voice0000/test00.wav")
+    assert 0 < home.identify("ocean/voice0000/test01.wav").probability <= 1
