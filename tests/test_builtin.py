@@ -60,6 +60,14 @@ def test_voices_unlike_any_that_it_knows_are_not_taken_for_one(take):
     assert sum(map(bool, matches)) <= 1
 
 
+def test_a_long_test_counts_as_its_pieces_do(take):
+    home = Recognizer.create("home")
+    home.add("ana", take(0))
+    samples = np.concatenate([soundfile.read(take(1, f"test0{number}"))[0] for number in range(8)])
+    once, often = (home.verify("ana", np.tile(samples, count), 8000).llr for count in (1, 12))
+    assert often == pytest.approx(once, abs=1)
+
+
 def test_create_never_replaces_anything(cli):
     write("notes/todo.txt", "keep")
     cli("create models=notes", fails="holds other files")

@@ -6,15 +6,21 @@ import numpy as np
 
 from speakerlib.gmm.model import DiagGmm
 
+LONGEST_FRAMES = 3000
+
 _RELEVANCE = 16
+_SCATTER = 0.75  # The variance that a frame adds to a sum, as measured on read speech.
 _FLOOR = 1e-3  # Keeps the logarithms finite.
 _MEASURES = 4
 
 
 def _log_energy(totals: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    """How far each frame pulls the UBM's means."""
-    squares = np.einsum("umd,umd->um", totals[..., :-1], totals[..., :-1])
-    return np.log((squares / (totals[..., -1] + _RELEVANCE)).sum(axis=1) / frames + _FLOOR)
+    """How far each frame pulls the UBM's means. Longer speech gets what LONGEST_FRAMES of it would be expected to."""
+    share = np.minimum(1, LONGEST_FRAMES / frames)[:, None]
+    counts = share * totals[..., -1]
+    squares = share**2 * np.einsum("umd,umd->um", totals[..., :-1], totals[..., :-1])
+    squares += (1 - share) * counts * (totals.shape[-1] - 1) * _SCATTER
+    return np.log((squares / (counts + _RELEVANCE)).sum(axis=1) / np.minimum(frames, LONGEST_FRAMES) + _FLOOR)
 
 
 @dataclass(frozen=True)

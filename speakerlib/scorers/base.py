@@ -100,6 +100,10 @@ class Batch:
     def __len__(self) -> int:
         return len(self.lengths)
 
+    def like(self, frames: Frames) -> "Batch":
+        """Other utterances, to be aligned in the same way."""
+        return Batch(frames, self.ubm, self._top_c, self._selector)
+
     def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Computes a value on first use and keeps it for every scorer that gets this batch."""
         if key not in self._kept:

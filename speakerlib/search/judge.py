@@ -19,13 +19,31 @@ from speakerlib.store.models import Models
 from speakerlib.system import FullSystem
 from speakerlib.training.enrolment import ByCondition
 
+_LONG_FRAMES = 2000
+_PIECE_FRAMES = 1000
+_MOST_PIECES = 5
+
 
 def _pairs(tests: int, columns: np.ndarray | None) -> Pairs | None:
     return None if columns is None else (np.arange(tests).repeat(len(columns)), np.tile(columns, tests))
 
 
+def _traits_of_pieces(bank: Bank, batch: Batch, number: int) -> np.ndarray:
+    """The calibration has learnt from short tests, so a long one is described by a few pieces of it."""
+    frames = batch.frames[batch.starts[number] : batch.starts[number + 1]]
+    count = min(_MOST_PIECES, len(frames) // _PIECE_FRAMES)
+    starts = np.linspace(0, len(frames) - _PIECE_FRAMES, count).astype(int)
+    pieces = join(
+        [frames[start : start + _PIECE_FRAMES] for start in starts], ["a piece"] * count, batch.ubm.dim, "the UBM"
+    )
+    traits, _ = bank.scorer.traits(bank.arrays, batch.like(pieces))
+    return np.median(traits.rows, axis=0)
+
+
 def _evidence(bank: Bank, batch: Batch, columns: np.ndarray | None = None) -> Evidence:
     tests, models = bank.scorer.traits(bank.arrays, batch)
+    for number in np.flatnonzero(batch.lengths > _LONG_FRAMES) if len(batch.frames) else ():
+        tests.rows[number] = _traits_of_pieces(bank, batch, number)
     scores = bank.score(batch, _pairs(len(batch), columns)).reshape(len(batch), -1)
     return Evidence(scores, tests, models if columns is None else models[columns])
 

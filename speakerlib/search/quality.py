@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speakerlib.gmm.traits import Traits
+from speakerlib.gmm.traits import LONGEST_FRAMES, Traits
 
 COMPANY_SIZE = 16  # People whose ratios against each other are enough to know the gallery by.
 _SAME_VOICE = 6.0  # Above this ratio, two names are taken for one person, who says nothing about strangers.
-_LONGEST_FRAMES = 3000
 _DOUBT = 1.5  # What a foreign session takes from a ratio, unless other people show how such audio scores.
 _EXCESS_SCALE = 0.03  # So much energy beyond the limit leaves a third of a ratio.
 
@@ -35,7 +34,7 @@ class Evidence(NamedTuple):
 
 
 def length_terms(side: Traits) -> list[np.ndarray]:
-    frames = np.minimum(side.frames, _LONGEST_FRAMES)
+    frames = np.minimum(side.frames, LONGEST_FRAMES)
     return [np.log(frames), frames**-0.5]
 
 
