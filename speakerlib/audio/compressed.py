@@ -50,6 +50,7 @@ class Compressed(Sequential):
         return self._decoded_blocks()
 
     def close(self) -> None:
+        self._decoder = iter(())  # Its resampler would otherwise outlive us, and be reported as a leak at exit.
         self._container.close()
 
     def outlasts(self, seconds: float) -> bool:

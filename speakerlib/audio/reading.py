@@ -103,7 +103,7 @@ def _stream_of(audio: Any) -> AbstractContextManager[BinaryIO]:
         return nullcontext(audio.buffer if isinstance(audio, io.TextIOWrapper) else audio)
     mode = os.stat(audio).st_mode if os.path.exists(audio) else 0
     if not (stat.S_ISREG(mode) or stat.S_ISFIFO(mode)):
-        raise AudioError(f"{name_of(audio)} is not an audio file")
+        raise AudioError(f"{name_of(audio)} is not an audio file{'' if mode else '; it does not exist'}")
     return io.FileIO(audio)
 
 

@@ -56,7 +56,7 @@ def require_model_directory(folder: Path) -> None:
     if not is_model_directory(folder):
         lost = (folder / "stats").is_dir() and (folder / UBM_FILE).is_file()
         require(not lost, f"{folder / MANIFEST} is missing; {_RESTORE}", DamagedStoreError)
-        raise InputError(f"{folder} is not a model directory (it has no {MANIFEST}); make one with speakerlib enroll")
+        raise InputError(f"{folder} is not a model directory (it has no {MANIFEST}); speakerlib create makes one")
 
 
 def reading(folder: Path, action: Callable[["Models"], Result], latest: "Models | None" = None) -> Result:

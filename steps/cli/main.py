@@ -8,7 +8,8 @@ import sys
 
 from speakerlib.errors import InputError, one_line
 
-_MORE_HELP = """speakerlib STEP --help explains a step, and --cfg prints its whole configuration.
+_MORE_HELP = """Without a corpus, start with compare, or with create and add.
+speakerlib STEP --help explains a step, and --cfg prints its whole configuration.
 --config-dir DIR adds your own presets and recipes."""
 
 
