@@ -22,7 +22,7 @@ if grep -vE '^(speakerlib[/-]|\.\./)' "$work"/venv/lib/*/site-packages/speakerli
 fi
 mkdir "$work/empty"
 cd "$work/empty"
-"$work/venv/bin/speakerlib" run recipe=demo exp=exp
+"$work/venv/bin/speakerlib" run recipe=demo exp=exp scorer=gmm
 [[ $(ls -A) == exp && -s exp/results/gmm/metrics.json ]]
 recordings=(exp/data/audio/*.wav)
 "$work/venv/bin/speakerlib" compare "${recordings[@]:0:2}"
