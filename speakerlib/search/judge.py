@@ -43,7 +43,7 @@ def _traits_of_pieces(bank: Bank, batch: Batch, number: int) -> np.ndarray:
 def _evidence(bank: Bank, batch: Batch, columns: np.ndarray | None = None) -> Evidence:
     tests, models = bank.scorer.traits(bank.arrays, batch)
     for number in np.flatnonzero(batch.lengths > _LONG_FRAMES) if len(batch.frames) else ():
-        tests.rows[number] = _traits_of_pieces(bank, batch, number)
+        tests.rows[number] = _traits_of_pieces(bank, batch, int(number))
     scores = bank.score(batch, _pairs(len(batch), columns)).reshape(len(batch), -1)
     return Evidence(scores, tests, models if columns is None else models[columns])
 
