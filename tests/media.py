@@ -39,7 +39,7 @@ class Pipe:
         self.write = self.data.write
 
 
-def encoded(samples, kind, codec, rate=RATE, piped=False, video=False, **options):
+def encoded(samples, kind, codec, rate=RATE, piped=False, video=False, title=None, **options):
     """The bytes that FFmpeg writes to a file or, `piped`, to its standard output."""
     pipe = Pipe()
     planes = np.ascontiguousarray(np.atleast_2d(samples.T), np.float32)
@@ -47,10 +47,12 @@ def encoded(samples, kind, codec, rate=RATE, piped=False, video=False, **options
     with av.open(pipe if piped else pipe.data, "w", format=kind, container_options=options) as container:
         pictures = container.add_stream("mpeg4", 25, width=32, height=32) if video else None
         track = container.add_stream(codec, rate, layout=layout)
+        if title:
+            container.metadata["title"] = track.metadata["title"] = track.metadata["handler_name"] = title
         if codec == "libmp3lame":
             track.codec_context.options = {"flags": "+qscale", "global_quality": "472"}  # As -q:a 4.
         else:
-            track.bit_rate = 64000
+            track.codec_context.bit_rate = 64000
         if pictures:
             container.mux(pictures.encode(av.VideoFrame(32, 32, "yuv420p")) + pictures.encode())
         frame = av.AudioFrame.from_ndarray(planes, "fltp", layout)
@@ -58,6 +60,21 @@ def encoded(samples, kind, codec, rate=RATE, piped=False, video=False, **options
         frame.pts = 0
         container.mux(track.encode(frame) + track.encode())
     return pipe.data.getvalue()
+
+
+def with_ogg_checksums(data):
+    """The file with the checksum of each Ogg page renewed. Other formats come back as they are."""
+    before, *bodies = data.split(b"OggS")
+    pages = [bytearray(b"OggS" + body) for body in bodies]
+    for page in pages:
+        page[22:26] = bytes(4)
+        checksum = 0
+        for byte in page:
+            checksum ^= byte << 24
+            for _ in range(8):
+                checksum = checksum << 1 ^ (0x104C11DB7 if checksum >> 31 else 0)
+        page[22:26] = checksum.to_bytes(4, "little")
+    return before + b"".join(pages)
 
 
 def voices_in(audio, rate=None, channel=None, clip=WHOLE):

@@ -33,7 +33,7 @@ class Compressed(Sequential):
     def _open(self) -> tuple[av.container.InputContainer, av.AudioStream]:
         window = Window(self._stream, repair=self._header.repair)
         try:
-            container = av.open(window, "r", container_options=_NO_PROTOCOLS, metadata_errors="ignore")
+            container = av.open(window, "r", container_options=_NO_PROTOCOLS)
         except av.FFmpegError:
             raise NotAudioError(_UNREADABLE) from None
         tracks = [track for track in container.streams.audio if track.codec_context is not None]

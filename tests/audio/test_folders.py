@@ -1,8 +1,11 @@
 import os
 from pathlib import Path
 
+import av
+from media import voice, wav
+
 from helpers import write
-from speakerlib.audio.folders import audio_files
+from speakerlib.audio.folders import audio_files, recordings_in
 
 
 def test_each_folder_is_visited_once_under_its_real_name():
@@ -14,3 +17,11 @@ def test_each_folder_is_visited_once_under_its_real_name():
     os.mkfifo("people/ana/pipe.wav")
     found = [str(path) for path in audio_files(Path("people"))]
     assert found == ["people/ana/1.M4A", "people/ana/out/3.webm", "people/bo/day/2.wav"]
+
+
+def test_a_cover_picture_is_no_recording():
+    song = write("album/song.wav", wav(voice(1)))
+    with av.open("album/cover.jpg", "w") as container:
+        pictures = container.add_stream("mjpeg", width=32, height=32, pix_fmt="yuvj420p")
+        container.mux(pictures.encode(av.VideoFrame(32, 32, "yuvj420p")) + pictures.encode())
+    assert [path.name for path in recordings_in(Path("album"))] == [song.name]

@@ -13,7 +13,7 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
-from media import RATE, encoded, likeness, samples_of, voice, wav
+from media import RATE, encoded, likeness, samples_of, voice, wav, with_ogg_checksums
 
 from helpers import write
 from speakerlib.audio import compressed, reading
@@ -55,6 +55,25 @@ def test_formats_are_read_to_their_end_whatever_their_name(capfd, kind, codec, o
     assert likeness(SPEECH, samples) > 0.97
     np.testing.assert_array_equal(samples_of(write("photo.raw", data)), samples)
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("kind", "codec"),
+    [
+        ("mp3", "libmp3lame"),
+        ("flac", "flac"),
+        ("ogg", "libopus"),
+        ("ipod", "aac"),
+        ("matroska", "flac"),
+        ("wav", "libmp3lame"),
+        ("wav", "pcm_s16le"),
+    ],
+)
+def test_tags_need_not_be_utf8(kind, codec):
+    data = encoded(SPEECH, kind, codec, title="Andre Muller")
+    assert b"Andre Muller" in data
+    latin = data.replace(b"Andre Muller", "André Müller".encode("latin-1"))
+    np.testing.assert_array_equal(samples_of(with_ogg_checksums(latin)), samples_of(data))
 
 
 def test_a_piped_mp3_outlasts_what_its_first_frames_suggest():
