@@ -1,5 +1,6 @@
 """Samples in memory, as soundfile, scipy, librosa, torchaudio and plain lists hold them."""
 
+import array
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any
@@ -11,13 +12,14 @@ from speakerlib.audio.sound import TO_THE_END, Sound, finite
 from speakerlib.errors import AudioError, require
 
 _LOUDEST_FLOAT = 256  # Floats beyond this are integers that were converted without scaling.
+_HIGHEST_RATE = 1e7
 
 
 class Samples(Sound):
     def __init__(self, samples: object, rate: object) -> None:
-        self._samples = _by_channel(_as_array(samples))
-        if not (isinstance(rate, Real) and 0 < float(rate) < 1e7):
-            raise AudioError("an array of samples needs its sample_rate=, as a number")
+        self._samples = _by_channel(_as_array(samples, "audio is a path, bytes, a binary file or an array of samples"))
+        if not (isinstance(rate, Real) and 1 < rate < _HIGHEST_RATE):
+            raise AudioError("an array of samples needs its sample_rate=, as a number of hertz")
         self.rate = float(rate)
         self.length, self.channels = self._samples.shape
         self._middle, self._full_scale = _value_range(self._samples)
@@ -34,39 +36,58 @@ class Samples(Sound):
             yield finite(block)
 
 
-def _as_array(samples: Any) -> np.ndarray:
-    expected = "audio is a path, bytes, a binary file or an array of samples"
+def checked_chunk(samples: object) -> np.ndarray:
+    """Returns a chunk of a live stream as (samples, channels). It is not scaled, as a quiet chunk hides its range."""
+    chunk = _as_array(samples, "a chunk is an array of numbers")
+    if chunk.ndim == 1:
+        chunk = chunk[:, None]
+    problem = f"a chunk is numbers as (samples,) or (samples, channels), not {chunk.dtype} as {chunk.shape}"
+    require(chunk.ndim == 2 and 1 <= chunk.shape[1] <= MAX_CHANNELS, problem, AudioError)
+    return finite(chunk.astype(np.float32, copy=False)) if chunk.dtype.kind == "f" else chunk
+
+
+def _is_raw_buffer(samples: Any) -> bool:
+    """Returns whether these are bytes of no stated sample type, which NumPy would take for 8-bit samples."""
     try:
-        if hasattr(samples, "detach"):  # A tensor, which may have a gradient or lie on a GPU.
+        return not isinstance(samples, np.ndarray | array.array) and memoryview(samples).itemsize == 1
+    except TypeError:
+        return False
+
+
+def _as_array(samples: Any, expected: str) -> np.ndarray:
+    problem = f"{expected}, not this {type(samples).__name__}"
+    remedy = "wrap raw bytes with their sample type, as in numpy.frombuffer(data, 'int16').reshape(-1, channels)"
+    require(not _is_raw_buffer(samples), f"{problem}; {remedy}", AudioError)
+    try:
+        if hasattr(samples, "detach"):  # A tensor may have a gradient, or lie on a GPU.
             samples = samples.detach().cpu().numpy()
-        array = np.asarray(samples)
+        values = np.asarray(samples)
     except (TypeError, ValueError) as error:
         hint = "; pass the samples and the sample_rate apart" if isinstance(samples, tuple) else f" ({error})"
-        raise AudioError(f"{expected}, not this {type(samples).__name__}{hint}") from None
-    numbers = array.ndim > 0 and array.dtype.kind in "fiu"
-    require(numbers, f"{expected}, not this {type(samples).__name__} of {array.dtype}", AudioError)
-    return array
+        raise AudioError(problem + hint) from None
+    require(values.ndim > 0 and values.dtype.kind in "fiu", f"{problem} of {values.dtype}", AudioError)
+    return values
 
 
-def _by_channel(array: np.ndarray) -> np.ndarray:
-    """As (samples, channels)."""
-    shape = array.shape
-    if array.ndim == 3 and len(array) == 1:  # A batch of one.
-        array = array[0]
-    if array.ndim == 1:
-        array = array[:, None]
-    if array.ndim == 2 and not 1 <= array.shape[1] <= MAX_CHANNELS:
-        array = array.T
+def _by_channel(values: np.ndarray) -> np.ndarray:
+    """Returns the values as (samples, channels)."""
+    shape = values.shape
+    if values.ndim == 3 and len(values) == 1:  # A batch of one.
+        values = values[0]
+    if values.ndim == 1:
+        values = values[:, None]
+    if values.ndim == 2 and not 1 <= values.shape[1] <= MAX_CHANNELS:
+        values = values.T
     require(
-        array.ndim == 2 and 1 <= array.shape[1] <= MAX_CHANNELS,
+        values.ndim == 2 and 1 <= values.shape[1] <= MAX_CHANNELS,
         f"expected (samples,), (samples, channels) or (channels, samples), up to {MAX_CHANNELS} channels, not {shape}",
         AudioError,
     )
-    return array
+    return values
 
 
 def _value_range(samples: np.ndarray) -> tuple[float, float]:
-    """The value of silence, and the distance from there to full scale."""
+    """Returns the value of silence, and the distance from there to full scale."""
     kind = samples.dtype.kind
     if kind != "f" and samples.itemsize <= 2:
         half = 2.0 ** (8 * samples.itemsize - 1)

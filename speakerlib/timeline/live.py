@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from speakerlib.audio.arrays import Samples
-from speakerlib.audio.channels import MAX_CHANNELS
+from speakerlib.audio.arrays import Samples, checked_chunk
 from speakerlib.errors import AudioError, require
 from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.search.decisions import Match
@@ -50,7 +49,7 @@ class Stream:
 
     def feed(self, samples: ArrayLike) -> None:
         """Takes (samples,) or (samples, channels). A chunk that is refused changes nothing."""
-        chunk = _checked(samples)
+        chunk = checked_chunk(samples)
         if not len(chunk):
             return
         with self._lock:
@@ -71,19 +70,3 @@ class Stream:
             window = self._ring[: self._fed]
             window = np.roll(window, -self._fed, axis=0)
         return self._answer(window)
-
-
-def _checked(samples: ArrayLike) -> np.ndarray:
-    """Its scale is left alone, since a quiet chunk does not show it."""
-    is_raw = isinstance(samples, bytes | bytearray | memoryview)
-    require(not is_raw, "feed takes samples, not bytes; convert them with numpy.frombuffer(data, 'int16')", AudioError)
-    chunk = np.asarray(samples)
-    if chunk.ndim == 1:
-        chunk = chunk[:, None]
-    is_audio = chunk.ndim == 2 and 1 <= chunk.shape[1] <= MAX_CHANNELS and chunk.dtype.kind in "fiu"
-    problem = f"a chunk is numbers as (samples,) or (samples, channels), not {chunk.dtype} as {chunk.shape}"
-    require(is_audio, problem, AudioError)
-    if chunk.dtype.kind == "f":
-        chunk = chunk.astype(np.float32, copy=False)
-        require(np.isfinite(chunk).all(), "the chunk holds NaN or infinity", AudioError)
-    return chunk

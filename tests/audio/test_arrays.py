@@ -1,3 +1,5 @@
+import array
+import ctypes
 import gzip
 import io
 import os
@@ -6,11 +8,13 @@ import threading
 from pathlib import Path
 from types import SimpleNamespace
 
+import cffi
 import numpy as np
 import pytest
 from media import RATE, Pipe, encoded, samples_of, voice, wav
 
 from helpers import write
+from speakerlib import Stream
 from speakerlib.data.recordings import hear
 from speakerlib.errors import AudioError
 from speakerlib.frontend.settings import FrontEnd
@@ -106,3 +110,25 @@ def test_a_temporary_file_is_read_from_its_start_until_it_is_closed(make):
             np.testing.assert_array_equal(samples_of(file), FLOATS)
     with pytest.raises(AudioError, match="closed"):
         hear(file, None, FrontEnd(), None)
+
+
+RAW = SHORTS.tobytes()
+SOUND_CARD_BUFFER = cffi.FFI().buffer(cffi.FFI().from_buffer(RAW))  # As sounddevice's RawInputStream passes it.
+
+
+@pytest.mark.parametrize(
+    "raw", [SOUND_CARD_BUFFER, RAW, bytearray(RAW), memoryview(RAW), ctypes.create_string_buffer(RAW)], ids=type
+)
+def test_a_stream_says_how_to_wrap_a_raw_buffer(raw):
+    stream = Stream(RATE, answer=len)
+    with pytest.raises(AudioError, match=r"numpy\.frombuffer"):
+        stream.feed(raw)
+    stream.feed(np.frombuffer(RAW, "int16"))
+    stream.feed(array.array("h", RAW))
+    assert stream.seconds == 2
+
+
+@pytest.mark.parametrize("chunk", [None, 3, {}, [[1], [1, 2]], [1j], np.array([None]), "text", [np.nan]], ids=repr)
+def test_a_stream_refuses_what_is_no_chunk(chunk):
+    with pytest.raises(AudioError):
+        Stream(RATE, answer=len).feed(chunk)
