@@ -11,7 +11,8 @@ import pytest
 import soundfile
 
 import speakerlib
-from helpers import CHECKOUT, shell
+from helpers import CHECKOUT
+from manual import BLOCK, OMISSION, examples, output_of, text_of
 from speakerlib.frontend.settings import FrontEnd, Vad
 from speakerlib.steps.cli.arguments import parse
 from speakerlib.steps.cli.command import command_names, corpus_keys, load_command
@@ -19,16 +20,10 @@ from speakerlib.steps.cli.config import packaged_recipes
 
 PATTERNS = ("*.md", "docs/*.md", "recipes/*/README.md", "speakerlib/builtin/README.md")
 PAGES = sorted(str(path.relative_to(CHECKOUT)) for pattern in PATTERNS for path in CHECKOUT.glob(pattern))
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-OMISSION = "..."
 # What depends on the voices: numbers, names, files and decisions.
 VALUE = re.compile(
     r"\S*\d\S*|\S+\.wav|(?<!\S)-(?!\S)|\b(Ana|Ben|None|unknown|accept|reject|runner_up|none|s|robust|gmm|hddm)\b"
 )
-
-
-def text_of(page):
-    return (CHECKOUT / page).read_text()
 
 
 def forms(output):
@@ -37,33 +32,14 @@ def forms(output):
     return [" ".join(VALUE.sub("#", line).split()) for line in lines]
 
 
-def examples(page):
-    """The language, the code and the output that the page shows."""
-    blocks = BLOCK.findall(text_of(page))
-    for (language, code), (next_language, next_code) in zip(blocks, [*blocks[1:], ("", "")], strict=True):
-        if language == "python":
-            yield language, code, next_code if next_language == "text" else ""
-        elif language == "console":
-            for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", code, re.MULTILINE):
-                yield language, command, shown
-
-
 @pytest.fixture
 def follow(cli, capfd):
     """Runs a page's examples in their order, and returns how many there were."""
 
-    def output_of(language, code):
-        if language == "python":
-            capfd.readouterr()
-            exec(code, {"__name__": "__main__"})
-            return capfd.readouterr().out
-        program, *words = shlex.split(code)
-        return cli(*words).out if program == "speakerlib" else shell(code)
-
     def run(page):
         found = list(examples(page))
         for language, code, shown in found:
-            printed = forms(output_of(language, code))
+            printed = forms(output_of(language, code, cli, capfd))
             if OMISSION in shown.splitlines():
                 assert forms(shown)[0] in printed, code
             else:
