@@ -5,11 +5,13 @@ correlate. Their spectrograms still show the same harmonics at the same times, a
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from speakerlib.audio.sound import Blocks, as_floats
+from speakerlib.audio.gaps import is_gap
+from speakerlib.audio.sound import Blocks, Sound, as_floats
 from speakerlib.errors import AudioError, require
 
 MAX_CHANNELS = 64
@@ -31,12 +33,13 @@ _FEWEST_TURN_FRAMES = 25
 _CLEARLY_BETTER = 1.1
 _QUIET = 1e-5  # The power of a steady sound that cannot hide a voice: 50 dB below full scale.
 _TINY = 1e-14
+_DIALOGUE_SPEAKERS = (("FC",), ("FL", "FR"))  # The centre carries the dialogue. If it is unused, the front pair does.
 
 
 def mixed(blocks: Blocks, side: Sequence[int]) -> Iterator[np.ndarray]:
     """The mean of these channels, as (samples,)."""
     for block in blocks:
-        if len(side) == 1:
+        if len(side) == 1 or is_gap(block):
             yield block[:, side[0]]
         else:
             weights = np.zeros(block.shape[1], np.float32)
@@ -47,9 +50,11 @@ def mixed(blocks: Blocks, side: Sequence[int]) -> Iterator[np.ndarray]:
 class Survey:
     """Gathers evidence on how a recording's channels are related, block by block."""
 
-    def __init__(self, rate: float, channels: int) -> None:
+    def __init__(self, sound: Sound) -> None:
+        channels = sound.channels
         require(channels <= MAX_CHANNELS, f"it has {channels} channels; choose one with channel=N", AudioError)
-        self._rate = rate
+        self._rate = sound.rate
+        self._layouts = sound.layouts
         self._products = np.zeros((channels, channels))  # Of the samples' slopes, which hum and offsets hardly affect.
         self._details = np.zeros((_REACH + 1, channels, channels))  # Products of spectral detail, for each delay.
         self._frames = 0
@@ -63,6 +68,8 @@ class Survey:
             yield block
 
     def add(self, block: np.ndarray) -> None:
+        if is_gap(block):
+            return
         samples = as_floats(np.ascontiguousarray(block.T))
         slopes = np.diff(samples)
         products = np.array([[one @ other for other in slopes] for one in slopes], np.float64)
@@ -86,7 +93,7 @@ class Survey:
         """One for each voice, in the order of the channels."""
         copies = _copies(self._products)
         best: list[int] = []
-        for channel in self._channels_in_use():
+        for channel in self._dialogue_channels(self._channels_in_use()):
             for place, other in enumerate(best):
                 if copies[channel, other] or self._are_one_voice(channel, other):
                     if self._clarity[channel] > _CLEARLY_BETTER * self._clarity[other]:
@@ -95,6 +102,28 @@ class Survey:
             else:
                 best.append(channel)
         return sorted(tuple(np.flatnonzero(copies[channel]).tolist()) for channel in best)
+
+    def _dialogue_channels(self, in_use: list[int]) -> list[int]:
+        """Returns these channels, without those that a surround layout keeps for music and effects."""
+        unwanted: set[int] = set()
+        first = 0
+        for layout in self._layouts:
+            speakers = {channel: name for channel, name in enumerate(layout, first) if channel in in_use}
+            first += len(layout)
+            if len(layout) <= 2 or self._are_separate_microphones(list(speakers)):
+                continue
+            for names in _DIALOGUE_SPEAKERS:
+                if any(name in names for name in speakers.values()):
+                    unwanted.update(channel for channel, name in speakers.items() if name not in names)
+                    break
+        return [channel for channel in in_use if channel not in unwanted]
+
+    def _are_separate_microphones(self, channels: list[int]) -> bool:
+        """Returns whether the first channels all take turns. Encoders label a meeting's microphones as surround too."""
+        if len(channels) < 2:
+            return False
+        powers = self._smoothed_powers()
+        return all(_take_turns(powers[list(pair)]) for pair in combinations(channels[:3], 2))
 
     def _channels_in_use(self) -> list[int]:
         """Those with syllables. An unused input may hiss or hum at any level, but it does so steadily."""

@@ -5,18 +5,30 @@ Decoders stop in silence at the end of a file that was cut short, and at the end
 
 import io
 import re
+from collections import deque
+from itertools import product
+from math import remainder
 from typing import Any, BinaryIO, Literal, NamedTuple
 
-from speakerlib.errors import AudioError
+from speakerlib.audio.sound import Sound
+from speakerlib.errors import AudioError, require
 
 HEAD = 1024
 CUT_SHORT = "the file is cut short ({}); copy it again, or convert it to keep what is left"
+BROKEN_OFF = "the file is damaged from byte {} on; copy it again, or convert it to keep what is left"
+TAGS = (b"ID3", b"TAG", b"APETAG")
+LONGEST_PADDING = 8192  # Bytes that may follow the samples without being a chunk.
 _SLACK = 128  # Bytes. Writers often count a header into the size of the data.
-_LONGEST_PADDING = 8192  # Bytes that may follow the samples without being a chunk.
 _LONGEST_OGG_PAGE = 65307
 _MOST_CHUNKS = 100_000
 _MOST_TAGS = 8
 _STREAMED_WAV = (b"RIFF\0\0\0\0", b"RIFF\xff\xff\xff\xff")
+
+# Programs that write to a pipe cannot know the size, and state about one of these.
+_PLACEHOLDERS = (0x7F000000, 0x7FFFF000, 1 << 31, 1 << 32)
+_PLACEHOLDER_ERROR = 1 << 17
+_USUAL_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000, 192000)
+_USUAL_FRAME_SIZES = (1, 2, 3, 4, 6, 8, 12)  # The bytes of one sample on every channel.
 
 
 class Repair(NamedTuple):
@@ -64,8 +76,12 @@ class Header(NamedTuple):
     start: int = 0  # Of the samples, where the header states their size.
     repair: Repair | None = None  # Their true size, if they run to the end of the file whatever it states.
 
-    def require_whole(self) -> None:
-        if self.stated_size > self.size + _SLACK and not _is_placeholder(self.stated_size, self.size):
+    def require_whole(self, sound: Sound | None) -> None:
+        """`sound` is what libsndfile makes of the file, if it reads it."""
+        if self.stated_size <= self.size + _SLACK:
+            return
+        bytes_a_second = sound.rate * round((self.size - self.start) / sound.length) if sound and sound.length else 0
+        if not _is_placeholder(self.stated_size, self.size, bytes_a_second):
             raise AudioError(CUT_SHORT.format(f"it has {self.size} of {self.stated_size} bytes"))
 
 
@@ -130,10 +146,15 @@ def tags_size(stream: BinaryIO) -> int:
     return size
 
 
-def _is_placeholder(stated: int, size: int) -> bool:
-    """Programs that write to a pipe cannot know the size. They state about 2 or 4 GiB, which SoX may then scale."""
-    near_limit = 0x7F000000 <= stated <= 0x80010000 or 0xFFFF0000 <= stated <= 0x100010000
-    return near_limit or stated > max(1 << 27, 16 * size)
+def _is_placeholder(stated: int, size: int, bytes_a_second: float) -> bool:
+    """Returns whether a stated size stands for an unknown one."""
+    if any(abs(stated - placeholder) < _PLACEHOLDER_ERROR for placeholder in _PLACEHOLDERS):
+        return True
+    # When SoX converts a stream, it takes the placeholder for a true length and converts that too.
+    usual = product(_PLACEHOLDERS, _USUAL_RATES, _USUAL_FRAME_SIZES)
+    converted = (placeholder / (rate * frame_size) * bytes_a_second for placeholder, rate, frame_size in usual)
+    is_converted = any(abs(remainder(stated - length, 1 << 32)) < 2 * HEAD for length in converted)
+    return is_converted and stated > max(1 << 27, 16 * size)
 
 
 def _little(data: bytes) -> int:
@@ -168,7 +189,7 @@ def _sized_header(
     # Kaldi reads to the end of a WAV when it meets these sizes.
     streamed = head.startswith(_STREAMED_WAV) or length <= 0 or length in (0xFFFFFFFF, 0x7FFFF000) or length >= 1 << 62
     # A recorder that dies leaves its last update of the size, and a size over 4 GiB wraps round.
-    outdated = size - end > _LONGEST_PADDING and _are_samples(stream, end, size, chunks)
+    outdated = size - end > LONGEST_PADDING and _are_samples(stream, end, size, chunks)
     if start > size or not (streamed or outdated):
         return Header(head, size, end, start + chunks.preamble)
     true_size = min(size - start + chunks.counted, 256**size_width - 1)
@@ -182,7 +203,7 @@ def _are_samples(stream: BinaryIO, start: int, size: int, chunks: _Chunks) -> bo
     data = data[: chunks.alignment - 1].lstrip(b"\0") + data[chunks.alignment - 1 :]
     is_chunk = re.match(rb"[\w ()]{4}", data) and chunks.body_size(data) <= size - start
     is_padding = not any(data + read_at(stream, size - 64, 64))
-    return not (is_chunk or is_padding or data.startswith((b"ID3", b"APETAG")))
+    return not (is_chunk or is_padding or data.startswith(TAGS))
 
 
 def _stated_size(stream: BinaryIO, head: bytes, size: int) -> int:
@@ -212,11 +233,15 @@ def _sphere_size(head: bytes) -> int:
 
 
 def _ogg_size(stream: BinaryIO, size: int) -> int:
-    """Where the last page should end. Many recorders mark no page as the last, so only a broken one tells."""
+    """Returns where the last page should end. Many recorders mark no page as the last, so that is not required."""
     tail = read_at(stream, max(0, size - _LONGEST_OGG_PAGE), _LONGEST_OGG_PAGE)
-    page = tail[tail.rfind(b"OggS\0") :]
+    _, start, rest = tail.rpartition(b"OggS\0")
+    page = start + rest
     count = _big(page[26:27])
-    return size - len(page) + 27 + count + sum(page[27 : 27 + count])
+    end = size - len(page) + 27 + count + sum(page[27 : 27 + count])
+    is_marked_last = _big(page[5:6]) & 4
+    require(not start or is_marked_last or end >= size - _SLACK, BROKEN_OFF.format(end), AudioError)
+    return end if start else 0
 
 
 def _matroska_size(head: bytes) -> int:
@@ -229,15 +254,20 @@ def _matroska_size(head: bytes) -> int:
 
 
 def _mp4_size(stream: BinaryIO, size: int) -> int:
-    """Where the last box of sound should end. Phones append data of their own, which is no box."""
+    """Returns where the last box of sound should end. Phones append data of their own, which is no box."""
     position = 0
+    names: deque[bytes] = deque(maxlen=3)
     for _ in range(_MOST_CHUNKS):
         box = read_at(stream, position, 16)
+        names.append(box[4:8])
+        # FFmpeg reads no fragment after a broken one.
+        is_broken = b"moof" in names and b"mfra" not in names and not names[-1].isalnum()
+        require(not is_broken or position >= size - _SLACK, BROKEN_OFF.format(position), AudioError)
         length = _big(box[8:] if _big(box[:4]) == 1 else box[:4])
         position += length
         if length < 8 or position >= size:
             break
-    return position if box[4:8] in (b"mdat", b"moov", b"moof") else 0
+    return position if names[-1] in (b"mdat", b"moov", b"moof") else 0
 
 
 def _mp3_size(stream: BinaryIO) -> int:

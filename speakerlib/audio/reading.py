@@ -16,7 +16,7 @@ from speakerlib.audio.arrays import Samples
 from speakerlib.audio.channels import Survey, mixed
 from speakerlib.audio.headers import HEAD, Window, read_at, read_header, tags_size
 from speakerlib.audio.sndfile import is_for_libsndfile, open_sndfile
-from speakerlib.audio.sound import TO_THE_END, Blocks, NotAudioError, Sequential, Sound
+from speakerlib.audio.sound import MAX_HOURS, TO_THE_END, Blocks, NotAudioError, Sequential, Sound
 from speakerlib.errors import AudioError, InputError, require
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.kaldi.matrix import bytes_left
@@ -25,7 +25,6 @@ from speakerlib.kaldi.sources import SPOOLED_BYTES, command_output, existing_pat
 Channel = int | Literal["mix", "each"] | None
 Result = TypeVar("Result")
 
-MAX_HOURS = 12
 MAX_STREAM_BYTES = 16 << 30
 WHOLE = Clip("", "")
 _TOO_LONG = f"the audio is over the limit of {MAX_HOURS} hours; cut it with segments"
@@ -92,13 +91,21 @@ def _decoder(stream: BinaryIO, from_command: bool = False) -> Sound:
         if is_for_libsndfile(read_at(stream, start, HEAD), header.size - start):
             stream = cast(BinaryIO, Window(stream, start))
             header = read_header(stream)
+    sound = open_sndfile(stream, header)
     if not from_command:  # A command that succeeds has written everything, whatever size it foresaw.
-        header.require_whole()
-    if sound := open_sndfile(stream, header):
+        header.require_whole(sound)
+    if sound and sound.channels <= 2:
         return sound
     from speakerlib.audio.compressed import Compressed
 
-    return Compressed(stream, header)
+    if not sound:
+        return Compressed(stream, header)
+    # The soundfile package does not tell the layout. FFmpeg does, but it moves the position that libsndfile relies on.
+    position = stream.tell()
+    with suppress(AudioError), closing(Compressed(stream, header)) as described:
+        sound.layouts = described.layouts
+    stream.seek(position)
+    return sound
 
 
 def _stream_of(audio: Any) -> AbstractContextManager[BinaryIO]:
@@ -178,8 +185,15 @@ def has_random_access(clip: Clip) -> bool:
     return False
 
 
+def _with_channel(sound: Sound, channel: Channel) -> Sound:
+    """Returns the main track alone, unless the channel asks for more."""
+    is_enough = channel is None or (isinstance(channel, int) and channel < sound.channels)
+    return sound if is_enough else sound.with_all_tracks()
+
+
 def require_inside(sound: Sound, clip: Clip) -> None:
     """As far as the recording's length is known."""
+    sound = _with_channel(sound, clip.channel or 0)
     require((clip.channel or 0) < sound.channels, f"there is no channel {clip.channel} in the recording", AudioError)
     if sound.length is None:
         return
@@ -213,9 +227,10 @@ def read_voices(
 
     There is one voice unless the channel is "each". `use` must read all of its blocks, and may be called again.
     """
+    channel = channel if clip.channel is None else clip.channel
+    sound = _with_channel(sound, channel)
     if sound.channels == 1:
         return [(None, use(mixed(clip_blocks(sound, clip), (0,))))]
-    channel = channel if clip.channel is None else clip.channel
     if isinstance(channel, int):
         problem = f"there is no channel {channel}; the audio has {sound.channels}, counted from 0"
         require(0 <= channel < sound.channels, problem, AudioError)
@@ -224,7 +239,7 @@ def read_voices(
         return [(None, use(mixed(clip_blocks(sound, clip), range(sound.channels))))]
 
     # Only the whole clip tells its sides, but its start nearly always agrees, which saves decoding it twice.
-    survey = Survey(sound.rate, sound.channels)
+    survey = Survey(sound)
     blocks = survey.watching(clip_blocks(sound, clip))
     start = list(islice(blocks, _BLOCKS_TO_GUESS_FROM))
     guess = survey.sides()[0]
@@ -243,7 +258,7 @@ def read_voices(
 def _only_side(sound: Sound, clip: Clip) -> tuple[int, ...]:
     """A segment whose channels differ may yet be a noisy stretch of one voice, which the whole recording shows."""
     if sound.sides is None and (clip.start, clip.end) != (WHOLE.start, WHOLE.end):
-        survey = Survey(sound.rate, sound.channels)
+        survey = Survey(sound)
         for block in sound.blocks():
             survey.add(block)
         sound.sides = survey.sides()

@@ -80,7 +80,7 @@ class Coded(Sequential):
         self._file = _open(self._stream, self._header)
         return self._decoded_blocks()
 
-    def close(self) -> None:
+    def _stop(self) -> None:
         self._file.close()
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from speakerlib.audio.conditions import TELEPHONE_RATE
+from speakerlib.audio.gaps import GapCutter
 from speakerlib.audio.reading import WHOLE, Channel, name_of, naming, open_audio, read_voices
 from speakerlib.audio.sound import Blocks, Sound, resampled
 from speakerlib.data.copies import NO_SIMULATION, Copier, Copy, Simulation
@@ -92,6 +93,14 @@ def hear_clip(
         channel = 0
 
     def features(blocks: Blocks) -> tuple[Features, list[Copy]]:
+        if front_end.vad.method == "none":  # Every frame is kept, even in a gap.
+            return analysed(blocks)
+        cutter = GapCutter(sound.rate, front_end.mfcc.shift / rate)
+        found, copies = analysed(cutter.shortened(blocks))
+        positions, cepstra = cutter.positions(found.positions), cutter.rows(found.cepstra)
+        return found._replace(positions=positions, cepstra=cepstra, seconds=found.seconds + cutter.cut_seconds), copies
+
+    def analysed(blocks: Blocks) -> tuple[Features, list[Copy]]:
         blocks = resampled(blocks, sound.rate, rate)
         if sound.rate < rate:  # Rounding to 16 bits fills the empty band as it is filled in most upsampled files.
             blocks = (np.rint(block * 32768) / 32768 for block in blocks)

@@ -17,6 +17,7 @@ from media import RATE, encoded, likeness, samples_of, voice, wav, with_ogg_chec
 
 from helpers import write
 from speakerlib.audio import compressed, reading
+from speakerlib.audio.packets import Packets
 from speakerlib.audio.reading import open_audio
 from speakerlib.audio.sound import as_floats
 from speakerlib.data.extract import audio_tasks, from_audio
@@ -343,8 +344,8 @@ def test_segments_of_a_compressed_recording_cost_one_pass(monkeypatch):
     starts = np.random.default_rng(0).uniform(0, 88, 70)
     write("data/segments", "".join(f"u{n} r {start:.2f} {start + 2.2:.2f}\n" for n, start in enumerate(starts)))
     passes = []
-    packets = compressed._packets
-    monkeypatch.setattr(compressed, "_packets", lambda *arguments: passes.append(1) or packets(*arguments))
+    packets = Packets.__iter__
+    monkeypatch.setattr(Packets, "__iter__", lambda *arguments: passes.append(1) or packets(*arguments))
     monkeypatch.setattr("speakerlib.audio.sound._KEPT_BYTES", 2 * 2 * 20 * RATE)
 
     def features(name):
