@@ -1,8 +1,12 @@
 """The exceptions that stand for a mistake in the user's input, and safe ways to quote that input."""
 
+import re
 from collections.abc import Sequence
 
 _LONGEST_QUOTE = 200
+# Control characters, line separators, the overrides and isolates of text direction, and what is not Unicode text.
+# Unusual spaces and joiners are not among them, since names in many scripts need those.
+UNSAFE_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 class InputError(ValueError):
@@ -35,8 +39,8 @@ def first_few(names: Sequence[str], limit: int = 5) -> str:
 
 
 def printable(text: str) -> str:
-    """With control characters shown as escapes, so that users' text cannot break a line or drive a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    """Returns the text with unsafe characters as escapes, so that it cannot break a line or drive a terminal."""
+    return UNSAFE_CHARACTER.sub(lambda unsafe: ascii(unsafe[0])[1:-1], text)
 
 
 def one_line(message: str) -> str:

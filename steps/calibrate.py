@@ -1,11 +1,10 @@
 """speakerlib calibrate"""
 
 import logging
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from speakerlib.errors import InputError, require
-from speakerlib.runtime.files import write_json
 from speakerlib.steps.cli import keys
 from speakerlib.steps.cli.command import Command, Form
 from speakerlib.steps.cli.job import Job
@@ -16,6 +15,8 @@ if TYPE_CHECKING:
 
 
 log = logging.getLogger(__name__)
+
+_OUT = keys.out_file("the calibration to write, as JSON", (".json", ".txt"))
 
 
 def _spelt(system: FullSystem) -> str:
@@ -74,14 +75,15 @@ def calibrate(job: Job) -> None:
     from speakerlib.kaldi.trials import read_trials, scores_of
     from speakerlib.scorers.registry import create_scorer
     from speakerlib.search.decisions import Calibrated
+    from speakerlib.steps.cli.fusion_files import write_fusion
     from speakerlib.store.editing import writing
 
     paths = [job.path("scores")] if "models" in job.typed else job.paths("scores")
-    out = job.out_file() if "out" in job.typed else None
     trials = read_trials(job.path("trials"))
-    calibration = fit_calibration(np.array([scores_of(trials, path) for path in paths]), trials.labels())
-    if out:
-        write_json(out, asdict(calibration))
+    scores = np.array([scores_of(trials, path) for path in paths])
+    calibration = fit_calibration(scores, trials.labels())
+    if "out" in job.typed:
+        write_fusion(job.path("out"), calibration, paths, scores, trials.labels())
     if "models" in job.typed:
         with writing(job.path("models")) as writer:
             models = writer.models
@@ -101,8 +103,8 @@ COMMAND = Command(
     "file from speakerlib score records that system; for a copy, give the keys that you gave to score. With data=, it "
     "refines the built-in calibration, as far as the trials are many.",
     [
-        Form(calibrate, [keys.SCORES, keys.TRIALS, keys.OUT_FILE]),
-        Form(calibrate, [keys.SCORES, keys.TRIALS, keys.MODELS], [keys.OUT_FILE, *keys.SYSTEM]),
+        Form(calibrate, [keys.SCORES, keys.TRIALS, _OUT]),
+        Form(calibrate, [keys.SCORES, keys.TRIALS, keys.MODELS], [_OUT, *keys.SYSTEM]),
         Form(refine, [keys.DATA, keys.TRIALS, keys.MODELS], [keys.CHANNEL]),
     ],
 )

@@ -4,6 +4,8 @@ from speakerlib.steps.cli import keys
 from speakerlib.steps.cli.command import Command, Form
 from speakerlib.steps.cli.job import Job
 
+_MODELS = keys.out_folder("the model directory to make", name="models", is_models=True)
+
 
 def create(job: Job) -> None:
     from speakerlib.errors import printable
@@ -18,5 +20,5 @@ COMMAND = Command(
     "make an empty gallery, on the built-in background",
     "Makes a model directory that holds no one yet. It needs no corpus and no training: it gets a copy of the "
     "built-in background, with its calibration. The folder must be new or empty.",
-    [Form(create, [keys.MODELS]), Form(create, [keys.OUT_DIR])],
+    [Form(create, [_MODELS]), Form(create, [keys.OUT_MODELS])],
 )

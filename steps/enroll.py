@@ -30,6 +30,6 @@ COMMAND = Command(
     "features -> a model directory",
     "Writes a self-contained model directory, with one model for each speaker of utt2spk. It serves every scorer. It "
     "replaces an earlier one, unless speakerlib add has put recordings there.",
-    [Form(enroll, [keys.DATA, _UBM, keys.OUT_DIR], _OPTIONAL)],
+    [Form(enroll, [keys.DATA, _UBM, keys.OUT_MODELS], _OPTIONAL)],
     stage=3,
 )

@@ -11,14 +11,15 @@ from speakerlib.steps.cli.job import Job
 
 _SCORES = keys.path_key("scores", "FILE", "a score file; give one scores= for each system", repeats=True)
 _TRIALS = keys.path_key("trials", "FILE", "a trial list with labels, unless the score files hold their own")
-_NAME = keys.path_key("name", "TEXT", "what to call a system; give one for each scores=, in their order", repeats=True)
+_NAME = keys.text_key("name", "TEXT", "what to call a system; give one for each scores=, in their order", repeats=True)
 _DATA = keys.path_key("data", "DIR", "the tests' data directory, for results by sex and by duration")
-_FOR_A_PAPER = ("results.csv", "results.tex", "det.pdf", "det.png")
+_FILES = ("report.html", "metrics.json", "results.csv", "results.tex", "det.pdf", "det.png")
+_OUT = keys.out_folder("the folder to write", files=_FILES)
 _CALIBRATION_LOSS = 0.25  # In bits of Cllr above minCllr. A calibration on a few trials can lose nearly so much.
 
 
 def _telling_names(paths: Sequence[Path]) -> list[str]:
-    """The files' names or, if some are alike, the parts of their paths that differ."""
+    """Returns the files' names or, if some are alike, the parts of their paths that differ."""
     shared = set.intersection(*(set(path.parts) for path in paths))
     differing = ["/".join(part for part in path.parts if part not in shared) for path in paths]
     for names in ([path.name for path in paths], differing):
@@ -70,32 +71,20 @@ def _notes(paths: Sequence[Path], results: Sequence[dict[str, Any]]) -> list[str
     return notes
 
 
-def _require_room(job: Job, page: str) -> None:
-    """The outputs have common names, which a user's own files may have too."""
-    out = job.path("out")
-    inputs = {path.resolve() for key in job.typed.keys() & {"scores", "trials"} for path in job.paths(key)}
-    for path in (out / name for name in _FOR_A_PAPER):
-        is_ours = (out / page).exists() and path.resolve() not in inputs
-        require(is_ours or not path.exists(), f"out={out} would overwrite {path}; choose another folder")
-
-
 def evaluate(job: Job) -> None:
-    from speakerlib.reporting.report import PAGE, Report, write_report
+    from speakerlib.reporting.report import Report, require_room_for_report, write_report
     from speakerlib.reporting.tables import results_table
-    from speakerlib.runtime.files import output_folder, write_json
 
     names = job.typed.get("name") or _telling_names(job.paths("scores"))
     files = len(job.typed["scores"])
     require(len(names) == files, f"there are {files} scores= but {len(names)} name=; give one for each")
-    _require_room(job, PAGE)
+    require_room_for_report(job.path("out"), _FILES)
     results = _measure(job, names)
     notes = _notes(job.paths("scores"), results)
     data = job.word("trials") if "trials" in job.typed else f"The trials in {first_few(job.typed['scores'])}"
     title = f"Scores of {first_few(names)}"
     report = Report(title, data, job.arguments.command_line("evaluate"), results, notes=notes)
-    with output_folder(job.path("out"), "metrics.json") as staging:
-        write_json(staging / "metrics.json", results if files > 1 else results[0])
-        write_report(staging, report)
+    write_report(job.path("out"), report, metrics=results if files > 1 else results[0])
     print(results_table(results).as_text(), *map(printable, notes), sep="\n")
 
 
@@ -105,6 +94,6 @@ COMMAND = Command(
     "bob, SpeechBrain, WeSpeaker or the VoxCeleb trainer. Into out it writes report.html, metrics.json, the table as "
     "results.csv and results.tex, and the DET plot as det.pdf and det.png. actDCF and Cllr take the scores for "
     "log-likelihood ratios; see speakerlib calibrate.",
-    [Form(evaluate, [_SCORES, keys.OUT_DIR], [_TRIALS, _NAME, _DATA, *keys.DCF])],
+    [Form(evaluate, [_SCORES, _OUT], [_TRIALS, _NAME, _DATA, *keys.DCF])],
     stage=6,
 )

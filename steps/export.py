@@ -8,6 +8,7 @@ from speakerlib.steps.cli import keys
 from speakerlib.steps.cli.command import Command, Form
 from speakerlib.steps.cli.job import Job
 
+_OUT = keys.out_file("the file to write, in Kaldi's binary form", (".dubm",))
 _RELEVANCE = keys.Key("scorer.relevance", "R", "MAP's relevance factor")
 
 
@@ -30,12 +31,12 @@ def export(job: Job) -> None:
         return replace(models.ubm, means=means).to_bytes()
 
     content = reading(job.path("models"), adapted)
-    with atomic_file(job.out_file()) as stream:
+    with atomic_file(job.path("out")) as stream:
         stream.write(content)
 
 
 COMMAND = Command(
     "write a speaker's model as a Kaldi DiagGMM",
     "Writes a speaker's MAP-adapted model as a DiagGMM, which Kaldi's gmm-global-* programs read.",
-    [Form(export, [keys.MODELS, keys.SPEAKER, keys.OUT_FILE], [_RELEVANCE])],
+    [Form(export, [keys.MODELS, keys.SPEAKER, _OUT], [_RELEVANCE])],
 )

@@ -13,20 +13,23 @@ _CALIBRATION = keys.path_key("calibration", "FILE", "what speakerlib calibrate w
 def fuse(job: Job) -> None:
     import numpy as np
 
-    from speakerlib.evaluation.calibration import Calibration
+    from speakerlib.evaluation.fusion import Fusion
     from speakerlib.kaldi.trials import read_scores, scores_of, write_scores
+    from speakerlib.steps.cli.fusion_files import described
 
-    calibration = build(Calibration, read_json(job.path("calibration")), f"{job.path('calibration')}: ")
+    fusion = build(Fusion, read_json(job.path("calibration")), f"{job.path('calibration')}: ")
     first, *others = job.paths("scores")
     trials, scores = read_scores(first)
     require(len(trials), f"{first} is empty")
     systems = np.array([scores, *(scores_of(trials, other) for other in others)])
-    write_scores(job.out_file(), trials, calibration.apply(systems))
+    files = [described(path) for path in job.paths("scores")]
+    write_scores(job.path("out"), trials, fusion.apply(files, systems))
 
 
 COMMAND = Command(
     "apply a calibration to score files",
     'Writes "model utterance llr" for the lines of the first score file, by a calibration from speakerlib calibrate. '
-    "Give a scores= for each system, in the same order as there.",
+    "Give a scores= for each system, in the same order as there. Another order is mended if the files' records or "
+    "names tell which is which, and refused if their scores show it to be wrong.",
     [Form(fuse, [_CALIBRATION, keys.SCORES, keys.OUT_FILE])],
 )

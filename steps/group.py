@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_UTT2SPK = keys.path_key("out", "FILE", "with data=, the utt2spk to write")
+_UTT2SPK = keys.out_file("with data=, the utt2spk to write", (".txt",))
 
 
 def _finish(members: Sequence["Member"], errors: Sequence[AudioError] = ()) -> None:
@@ -48,15 +48,13 @@ def group_data(job: Job) -> None:
     from speakerlib.timeline.grouping import group_utterances
     from speakerlib.timeline.turns import checked_count
 
-    out = job.out_file()
-    require(not out.is_dir(), f"out={out} is a folder; name the file, such as out={out / 'utt2spk'}")
     speakers = checked_count(job.settings.speakers)
     with job.timed():
         members = group_utterances(job.path("data"), job.settings.channel, speakers, job.engine)
         # Kaldi needs a speaker for every utterance, so one without speech is its own.
         lines = [f"{member.recording} {member.speaker or member.recording}\n" for member in members if not member.error]
         if lines:
-            write_text(out, "".join(sorted(lines)))
+            write_text(job.path("out"), "".join(sorted(lines)))
     _finish(members)
 
 

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from speakerlib.search.decisions import Match
     from speakerlib.store.models import Models
 
+_METRICS = ".metrics.json"
+_OUT = keys.out_file("with data=, the file to write", keys.TABLE_SUFFIXES, side_files=(_METRICS,))
+
 
 def _rows(matches: "list[Match]") -> Iterator[dict[str, Any]]:
     """The decision, and then the runners-up."""
@@ -64,7 +67,7 @@ def _report(metrics: dict[str, Any], out: Path) -> None:
         line = f"{name}: {' '.join(map(str, value)) if isinstance(value, list) else value}"
         print(line, file=sys.stdout if out.is_file() else sys.stderr)
     if out.is_file():
-        path = out.with_name(out.name + ".metrics.json")
+        path = out.with_name(out.name + _METRICS)
         write_json(path, metrics) if metrics else path.unlink(missing_ok=True)
 
 
@@ -80,7 +83,7 @@ def identify_data(job: Job) -> None:
         return Gallery(models, system_of(models, job.system()), job.engine, job.settings.top)
 
     threshold = job.settings.threshold
-    out = job.out_file()
+    out = job.path("out")
     gallery = reading(job.path("models"), open_gallery)
     data = open_tests(job.path("data"), gallery.models, job.settings.channel, require_files=False)
     truth = read_optional(data.folder, "utt2spk") | data.silent
@@ -114,7 +117,7 @@ COMMAND = Command(
         ),
         Form(
             identify_data,
-            [keys.MODELS, keys.DATA, keys.OUT_FILE],
+            [keys.MODELS, keys.DATA, _OUT],
             [keys.TOP, keys.THRESHOLD, keys.CHANNEL, *keys.SYSTEM, keys.ENGINE],
         ),
     ],

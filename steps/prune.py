@@ -15,7 +15,7 @@ def prune(job: Job) -> None:
 
 COMMAND = Command(
     "drop what a recipe's cache no longer needs",
-    "Deletes from exp/cache whatever neither the latest run nor a point under exp/sweep has used. Results and model "
-    "directories stay.",
+    "Deletes from exp/cache whatever neither the latest run nor a point under exp/sweep has used. Results, model "
+    "directories and any files of your own stay.",
     [Form(prune, [keys.path_key("exp", "DIR", "where a recipe has run")])],
 )

@@ -12,9 +12,11 @@ _SWEEP = (
 
 def run(job: Job) -> None:
     from speakerlib.pipeline.results import STAGES
+    from speakerlib.reporting.report import require_room_for_report
     from speakerlib.steps.cli.recipe import experiment_of
 
     experiment = experiment_of(job)
+    require_room_for_report(experiment.output)  # So that a refusal does not come after hours of work.
     for stage in STAGES:
         stage(experiment)
 

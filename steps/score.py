@@ -14,7 +14,7 @@ def score(job: Job) -> None:
 
     engine = job.engine
     choice = job.system()
-    out = job.out_file()
+    out = job.path("out")
 
     def score_revision(models: Models) -> None:
         with job.timed():

@@ -3,9 +3,11 @@
 import logging
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from speakerlib.errors import printable, require
+from speakerlib.runtime.files import is_stdout
 from speakerlib.steps.cli import keys
 from speakerlib.steps.cli.command import Command, Form
 from speakerlib.steps.cli.job import Job
@@ -17,7 +19,10 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _FILE = replace(keys.AUDIO, value="FILE", help="a recording, or - for stdin; audio= may be left out")
-_OUT = keys.path_key("out", "FILE", "write the turns here; .rttm, .csv, .json or .html chooses the format")
+_OUT = keys.out_file(
+    "write the turns here; .rttm, .tsv, .csv, .json or .html chooses the format",
+    (".rttm", ".html", ".htm", *keys.TABLE_SUFFIXES),
+)
 
 
 def _recording(job: Job) -> "Audio":
@@ -29,7 +34,7 @@ def _recording(job: Job) -> "Audio":
 
 
 def _report(job: Job, timeline: "Timeline") -> None:
-    out = job.out_file() if "out" in job.typed else "-"
+    out = job.optional("out") or Path("-")
     timeline.write(out)
     if not timeline:
         log.warning("no speech was found")
@@ -38,7 +43,7 @@ def _report(job: Job, timeline: "Timeline") -> None:
     width = max(map(len, times), default=0)
     for speaker, seconds in times.items():
         line = f"{printable(speaker):{width}}  {seconds:7.1f} s  {seconds / sum(times.values()):4.0%}"
-        print(line, file=sys.stderr if str(out) in ("-", "/dev/stdout") else sys.stdout)
+        print(line, file=sys.stderr if is_stdout(out) else sys.stdout)
 
 
 def blind(job: Job) -> None:

@@ -133,7 +133,7 @@ def shell(command):
 
 
 def read_csv(path):
-    return list(csv.DictReader(Path(path).read_text().splitlines()))
+    return list(csv.DictReader(Path(path).read_text("utf-8-sig").splitlines()))
 
 
 def run_sh(*words, check=True):

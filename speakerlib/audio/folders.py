@@ -32,6 +32,11 @@ def has_audio_suffix(path: Path) -> bool:
     return path.suffix.lower() in AUDIO_SUFFIXES
 
 
+def is_recording(path: Path) -> bool:
+    """Whether a file is named like audio or video, or holds sound whatever its name."""
+    return has_audio_suffix(path) or _holds_sound(path)
+
+
 def audio_files(root: Path) -> list[Path]:
     """The files below a folder that are named like audio or video, sorted."""
     return sorted(filter(has_audio_suffix, walk(root)))
@@ -39,7 +44,7 @@ def audio_files(root: Path) -> list[Path]:
 
 def recordings_in(root: Path) -> list[Path]:
     """The files below a folder that are named like audio or video, or hold sound whatever their name, sorted."""
-    return sorted(path for path in walk(root) if has_audio_suffix(path) or _holds_sound(path))
+    return sorted(filter(is_recording, walk(root)))
 
 
 def with_folders_opened(given: Iterable[Any]) -> tuple[list[Any], list[AudioError]]:

@@ -229,14 +229,7 @@ def make_features(
     described = described or not uses_raw_features(data, front_end)
     # A new name leaves the earlier feats.scp whole until the moment that it is replaced.
     archive = out.resolve() / f"feats.{os.urandom(4).hex()}.ark"
-    earlier: list[Path] = []
-
-    def delete_earlier() -> None:
-        for path in earlier:
-            path.unlink(missing_ok=True)
-
-    with output_folder(out, "feats.scp", delete_earlier) as staging:
-        earlier += out.glob("feats.????????.ark") if ours else ()
+    with output_folder(out, "feats.scp", optional=["feats.????????.ark", "spk2gender", COPIES]) as staging:
         stored, copies = _write_archive(staging / archive.name, results)
         examples = {entry.dim: f"{key} gives {entry.dim}" for key, entry in stored.items()}
         require(len(examples) < 2, f"{data} mixes feature dimensions: {', '.join(examples.values())}")
@@ -255,5 +248,4 @@ def make_features(
         write_json(staging / RECORD, front_end.record(described))
         if copies:
             write_table(staging / COPIES, ((key, f"{archive}:{offset}") for key, offset in copies.items()))
-        earlier += [out / name for name in ("spk2gender", COPIES) if ours and not (staging / name).exists()]
     log.info("%s: %d utterances, %d frames", out, len(stored), sum(entry.frames for entry in stored.values()))

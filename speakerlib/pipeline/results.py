@@ -18,7 +18,7 @@ from speakerlib.pipeline.publishing import publish
 from speakerlib.pipeline.rehearsal import Rehearsal
 from speakerlib.reporting import household
 from speakerlib.reporting.report import PAGE, Report, Section, counted, write_report
-from speakerlib.reporting.tables import results_table
+from speakerlib.reporting.tables import results_table, with_norms_named
 from speakerlib.runtime.files import read_json, write_json
 from speakerlib.scorers.registry import create_scorer
 from speakerlib.search.scoring import accuracy
@@ -117,7 +117,9 @@ def conclude(experiment: Experiment) -> None:
         title = f"Recognising {counted(len(people), 'person', 'people')}"
         summary = household.summary(people)
         sections.insert(0, household.people_section(people))
-    report = Report(title, describe_data(experiment), experiment.plan.command, results, summary, notes, sections)
+    # The usual systems keep the names of their folders, and the table's column shows their normalisation.
+    rows = with_norms_named(results) if experiment.plan.scorers_are_chosen else results
+    report = Report(title, describe_data(experiment), experiment.plan.command, rows, summary, notes, sections)
     write_report(out, report)
     _print(report)
     print(f"Scores: {out / 'results'}\nReport: {out / PAGE}\nModels: {published}")

@@ -44,16 +44,9 @@ def write_corpus_lists(corpus: str, request: Request, out: Path) -> None:
     is_ours = (out / INFO).exists()
     in_the_way = [name for name in (*SETS, "trials") if (out / name).exists()]
     require(is_ours or not in_the_way, f"{out} already holds {', '.join(in_the_way)}; choose another out=")
-    stale: list[Path] = []
-
-    def delete_stale() -> None:
-        for path in stale:
-            path.unlink(missing_ok=True)
-
-    with output_folder(out, "trials", delete_stale) as staging:
+    optional = ["spk2fold", *(f"{folder}/{name}" for folder in SETS for name in _LISTS)]
+    with output_folder(out, "trials", optional) as staging:
         corpus_module(corpus).prepare(replace(request, destination=out.resolve()), staging)
-        names = ["spk2fold", *(f"{folder}/{name}" for folder in SETS for name in _LISTS)]
-        stale += [out / name for name in names if is_ours and not (staging / name).exists()]
 
 
 def prepare(experiment: Experiment) -> None:

@@ -7,13 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from speakerlib.data.names import display_name
+from speakerlib.errors import require
 from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.reporting import plots
 from speakerlib.reporting.pages import write_page
-from speakerlib.reporting.tables import Metrics, Table, breakdown_table, results_table
-from speakerlib.runtime.files import atomic_file, write_text
+from speakerlib.reporting.tables import Metrics, Table, breakdown_table, results_table, with_norms_named, write_csv
+from speakerlib.runtime.files import is_own_page, output_folder, require_room, write_json, write_text
 
 PAGE = "report.html"
+TABLE = "results.csv"
+METRICS = "metrics.json"
+# Any report may have these files. The sections of a recipe's study add others.
+REPORT_FILES = (PAGE, TABLE, "results.tex", "det.pdf", "det.png", "error_vs_time.pdf", "error_vs_time.png")
 _MOST_HISTOGRAMS = 6
 _FEW_TRIALS = 100  # Of the rarer kind.
 
@@ -80,18 +85,18 @@ def _comparisons(verified: Sequence[Metrics]) -> dict[str, Any]:
     return figures
 
 
-def _standard_sections(results: Sequence[Metrics], comparisons: dict[str, Any]) -> list[Section]:
-    """Plots that would show nothing are left out."""
+def _standard_sections(results: Sequence[Metrics], table: Table, comparisons: dict[str, Any]) -> list[Section]:
+    """Returns the sections that every report has, without the plots that would show nothing."""
     verified = [metrics for metrics in results if "det" in metrics]
     identified = [metrics for metrics in results if "n_best_percent" in metrics.get("identification", {})]
     figures = list(comparisons.values()) if any(metrics["eer_percent"] for metrics in verified) else []
     if any(metrics["identification"]["accuracy_percent"] < 100 for metrics in identified):
         figures.append(plots.n_best_curves(identified))
     if not verified:
-        return [Section("Systems", results_table(results), figures)]
+        return [Section("Systems", table, figures)]
 
     figures += map(plots.score_histogram, verified[:_MOST_HISTOGRAMS])
-    sections = [Section("Systems", results_table(results), figures, _explanation(verified))]
+    sections = [Section("Systems", table, figures, _explanation(verified))]
     if breakdown := breakdown_table(verified):
         sections.append(Section("EER (%) by sex and test duration", breakdown))
     return [*sections, _hardest_trials(verified[0])]
@@ -101,9 +106,26 @@ def _data_url(figure: Any) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(plots.rendered(figure, "svg")).decode()
 
 
-def write_report(folder: Path, report: Report) -> None:
-    """Tables are saved as CSV and LaTeX, and plots as PNG and PDF."""
-    comparisons = _comparisons([metrics for metrics in report.results if "det" in metrics])
+def require_room_for_report(folder: Path, names: Sequence[str] = REPORT_FILES) -> None:
+    """Raises InputError if the folder has a file of one of these names that is not from an earlier report."""
+    page = folder / PAGE
+    is_users_page = page.is_file() and not is_own_page(page)
+    require(not is_users_page, f"this would overwrite {page}, which speakerlib did not write; choose another folder")
+    require_room(folder, names, PAGE)
+
+
+def write_report(folder: Path, report: Report, metrics: Any = None) -> None:
+    """Writes the page, its tables as CSV and LaTeX, its plots as PNG and PDF, and any `metrics` as JSON."""
+    require_room_for_report(folder, [PAGE])
+    with output_folder(folder, PAGE, optional=REPORT_FILES) as staging:
+        _write_files(staging, report)
+        if metrics is not None:
+            write_json(staging / METRICS, metrics)
+
+
+def _write_files(folder: Path, report: Report) -> None:
+    plotted = with_norms_named(report.results)  # A legend has no column for the normalisation.
+    comparisons = _comparisons([metrics for metrics in plotted if "det" in metrics])
     tables = {"results": results_table(report.results)}
     figures = dict(comparisons)
     for section in filter(lambda section: section.name, report.sections):
@@ -112,11 +134,10 @@ def write_report(folder: Path, report: Report) -> None:
         for number, figure in enumerate(section.figures, 1):
             figures[section.name if number == 1 else f"{section.name}_{number}"] = figure
     for name, table in tables.items():
-        write_text(folder / f"{name}.csv", table.as_csv())
+        write_csv(folder / f"{name}.csv", table.as_csv())
         write_text(folder / f"{name}.tex", table.as_latex())
     for name, figure in figures.items():
         for kind in ("png", "pdf"):
-            with atomic_file(folder / f"{name}.{kind}") as stream:
-                stream.write(plots.rendered(figure, kind))
-    sections = [*report.sections, *_standard_sections(report.results, comparisons)]
+            (folder / f"{name}.{kind}").write_bytes(plots.rendered(figure, kind))
+    sections = [*report.sections, *_standard_sections(plotted, tables["results"], comparisons)]
     write_page(folder / PAGE, "report.html", title=report.title, report=report, sections=sections, data_url=_data_url)

@@ -3,17 +3,19 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from speakerlib.errors import printable
+from speakerlib.runtime.files import write_text
 
 Metrics = Mapping[str, Any]
 
 _NO_VALUE = "-"
-# Spreadsheets skip spaces before a formula, and some accept the full-width forms of its first character.
-_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[-=+@\uff0d\uff1d\uff0b\uff20]")
+# Spreadsheets skip blanks before a formula, and some accept the full-width forms of its first character.
+_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\u200b-\u200f\u2060\ufeff]*[-=+@\uff0d\uff1d\uff0b\uff20]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -39,11 +41,21 @@ def _latex_text(cell: str) -> str:
 
 
 def spreadsheet_text(cell: str) -> str:
-    """The cell for a CSV or TSV file. An apostrophe goes before whatever a spreadsheet would run as a formula."""
-    cell = cell.encode(errors="backslashreplace").decode()  # A file's name need not be UTF-8.
-    if _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell):
-        return "'" + cell
-    return cell
+    """Returns a cell of a CSV or TSV file, with an apostrophe before what a spreadsheet would run as a formula."""
+    is_formula = _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell)
+    return "'" + printable(cell) if is_formula else printable(cell)
+
+
+def delimited(lines: Iterable[Iterable[str]], **dialect: Any) -> str:
+    """Returns the lines as CSV, or in another dialect of Python's csv module."""
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(lines)
+    return text.getvalue()
+
+
+def write_csv(path: Path, text: str) -> None:
+    """Writes CSV text. Excel reads accents rightly only after a byte-order mark, which plain ASCII does not need."""
+    write_text(path, text if text.isascii() else "\ufeff" + text)
 
 
 @dataclass(frozen=True)
@@ -65,11 +77,8 @@ class Table:
         return self._laid_out(lines, tablefmt="pipe", headers="firstrow")
 
     def as_csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text)
-        for line in (self.header, *self.rows):
-            writer.writerow("" if cell == _NO_VALUE else spreadsheet_text(cell) for cell in line)
-        return text.getvalue()
+        lines = (self.header, *self.rows)
+        return delimited(["" if cell == _NO_VALUE else spreadsheet_text(cell) for cell in line] for line in lines)
 
     def as_latex(self) -> str:
         header, *rows = (" & ".join(map(_latex_text, line)) + r" \\" for line in (self.header, *self.rows))
@@ -99,6 +108,18 @@ _COLUMNS: dict[str, Callable[[Metrics], str]] = {
     "seconds": lambda m: f"{m['seconds']:.3f}",
     "MiB": lambda m: f"{m['model_bytes'] / 2**20:.1f}",
 }
+
+
+def with_norms_named(results: Sequence[Metrics]) -> list[Metrics]:
+    """Returns the results, in which the normalised systems say so in their labels unless all are normalised alike."""
+    norms = [metrics.get("system", {}).get("norm", "none") for metrics in results]
+    named = []
+    for metrics, norm in zip(results, norms, strict=True):
+        is_said = norm in re.split("[_ =]", metrics["label"])
+        if len(set(norms)) > 1 and norm != "none" and not is_said:
+            metrics = {**metrics, "label": f"{metrics['label']} norm={norm}"}
+        named.append(metrics)
+    return named
 
 
 def results_table(results: Sequence[Metrics]) -> Table:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from speakerlib.data.names import speaker_id
-from speakerlib.errors import printable
+from speakerlib.errors import printable, require
+from speakerlib.reporting.destinations import require_file_destination
 from speakerlib.reporting.records import Row, write_records
-from speakerlib.runtime.files import write_text
+from speakerlib.runtime.files import is_stdout, write_text
 from speakerlib.timeline.turns import Turn
 
+_SUFFIXES = (".rttm", ".html", ".htm", ".tsv", ".csv", ".json", ".txt")
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c6d31", "#6a51a3")
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
@@ -48,8 +50,14 @@ class Timeline:
         return dict(sorted(times.items(), key=lambda item: -item[1]))
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """The name's end chooses the format: .rttm, .html, .csv or .json. Any other gets a table with tabs."""
+        """Writes the turns in the format of the name's suffix: .rttm, .html, .csv, .json, or else a table with tabs.
+
+        Raises InputError for the suffix of another format, for a recording, and for a place in a model directory.
+        """
+        require(isinstance(path, str | os.PathLike), f"a timeline is written to a path, not to {path!r}")
         path = Path(path)
+        if not is_stdout(path):
+            require_file_destination(path, _SUFFIXES, inputs=[Path(self.recording)])
         kind = path.suffix.lower()
         if kind == ".rttm":
             write_text(path, "".join(map(self._rttm_line, self.turns)))
@@ -59,11 +67,10 @@ class Timeline:
             write_records(path, ["start", "end", "speaker", "channel", "probability"], [*map(Turn._asdict, self.turns)])
 
     def _rttm_line(self, turn: Turn) -> str:
-        """Its fields can hold no spaces, and its channels count from 1."""
+        """Returns a turn's line. Both sides of a call are on channel 1, as scoring tools expect."""
         stem = Path(self.recording).stem.strip(" <>") or "recording"
         times = f"{turn.start:.2f} {turn.end - turn.start:.2f}"
-        channel = (turn.channel or 0) + 1
-        return f"SPEAKER {speaker_id(stem)} {channel} {times} <NA> <NA> {speaker_id(turn.speaker)} <NA> <NA>\n"
+        return f"SPEAKER {speaker_id(stem)} 1 {times} <NA> <NA> {speaker_id(turn.speaker)} <NA> <NA>\n"
 
     def _write_page(self, path: Path) -> None:
         from speakerlib.reporting.pages import write_page

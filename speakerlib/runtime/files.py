@@ -1,22 +1,25 @@
 """Outputs that appear whole or not at all, and fingerprints of what went into them."""
 
+import errno
 import fcntl
 import hashlib
 import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import xxhash
 
-from speakerlib.errors import InputError, require
+from speakerlib.errors import UNSAFE_CHARACTER, InputError, require
 
 LOCK = ".lock"
 STAGING = ".staging"
+WRITTEN = ".written"  # Lists the files that speakerlib has written in an output folder, and is that folder's lock.
+_UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK)
 
 
 def fingerprint(*parts: Any) -> str:
@@ -29,7 +32,7 @@ def digest(data: bytes | memoryview) -> str:
 
 
 def checksum(data: Any) -> str:
-    """Of bytes or a contiguous array. It keeps pace with memory, so it suits caches of any size."""
+    """Returns a checksum of bytes or a contiguous array. It is as fast as memory, so it suits caches of any size."""
     return xxhash.xxh3_64_hexdigest(data)
 
 
@@ -39,7 +42,7 @@ def file_checksum(path: Path) -> str:
 
 
 def stamp(path: str | Path) -> tuple[int, int] | None:
-    """What changes when a file does, short of reading it."""
+    """Returns a file's size and time of modification, or None if there is no such file."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -59,12 +62,19 @@ def writing_to(path: Path | str) -> Iterator[None]:
 
 
 def sync(path: Path) -> None:
-    """Waits until a file's content, or a folder's list of names, is on the disk."""
+    """Waits until a file's content is on the disk, or a folder's list of names if the file system can promise that."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED or not path.is_dir():
+            raise
     finally:
         os.close(descriptor)
+
+
+def is_stdout(path: Path) -> bool:
+    return str(path) in ("-", "/dev/stdout")
 
 
 @contextmanager
@@ -72,7 +82,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """A file that replaces `path` once it is complete. A pipe or terminal is written directly."""
     require(not path.is_dir(), f"{path} is a folder; name a file to write")
     with writing_to(path):
-        if str(path) in ("-", "/dev/stdout"):
+        if is_stdout(path):
             yield sys.stdout.buffer
         elif path.exists() and not path.is_file():
             with path.open("wb") as stream:
@@ -95,7 +105,10 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+    """Writes text as it was typed, but for unsafe characters, which become JSON's escapes."""
+    lines = json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False).split("\n")
+    escaped = (UNSAFE_CHARACTER.sub(lambda unsafe: json.dumps(unsafe[0])[1:-1], line) for line in lines)
+    write_text(path, "\n".join(escaped) + "\n")
 
 
 def read_json(path: Path) -> Any:
@@ -109,29 +122,84 @@ def read_json(path: Path) -> Any:
 def locked(path: Path) -> Iterator[None]:
     """Waits for a lock file."""
     with path.open("ab") as stream:
-        fcntl.flock(stream, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(stream, fcntl.LOCK_EX)
+        except OSError as error:
+            require(
+                error.errno not in _UNSUPPORTED,
+                f"{path.parent} is on a file system without locking (flock), which writing there needs; "
+                "mount it with locking, or choose another folder",
+            )
+            raise
         yield
 
 
-@contextmanager
-def output_folder(folder: Path, last: str, tidy: Callable[[], None] = lambda: None) -> Iterator[Path]:
-    """An empty folder whose files move into `folder` once all are complete. One writer works at a time.
+def written_files(folder: Path) -> set[str]:
+    """Returns the names of the files that `output_folder` has put in a folder, relative to it."""
+    record = folder / WRITTEN
+    return set(os.fsdecode(record.read_bytes()).splitlines()) if record.is_file() else set()
 
-    `last` is the file that readers look for; it moves last, so it never points to missing files.
-    Other files in `folder` stay, and `tidy` may then delete those that are out of use.
-    """
+
+def _note_written(folder: Path, names: Iterable[str]) -> None:
+    """Records these files of a folder as speakerlib's own, which a later run may replace."""
+    new_names = sorted(set(names) - written_files(folder))
+    with (folder / WRITTEN).open("ab") as stream:
+        stream.write(os.fsencode("".join(f"{name}\n" for name in new_names)))
+
+
+def _users_files(folder: Path, names: Iterable[str], last: str) -> list[str]:
+    """Returns those of the named files that exist, and that speakerlib did not write."""
+    listed = written_files(folder)
+    if last not in listed and _is_from_version_0_2(folder, last):
+        return []
+    return sorted(name for name in set(names) - listed if os.path.lexists(folder / name))
+
+
+def _is_from_version_0_2(folder: Path, last: str) -> bool:
+    """That version kept no list of its files. It left a lock file beside the main one, or signed a report's page."""
+    main = folder / last
+    return main.is_file() and ((folder / LOCK).exists() or is_own_page(main))
+
+
+def is_own_page(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return b'<meta name="generator" content="speakerlib ' in stream.read(1024)
+
+
+def require_room(folder: Path, names: Iterable[str], last: str) -> None:
+    """Raises InputError if `output_folder` would have to replace a user's file to write files of these names."""
     require(folder.is_dir() or not folder.exists(), f"{folder} is a file; name a folder to write")
+    for name in _users_files(folder, names, last):
+        raise InputError(
+            f"this would overwrite {folder / name}, which speakerlib did not write; move it, or choose another folder"
+        )
+
+
+@contextmanager
+def output_folder(folder: Path, last: str, optional: Sequence[str] = ()) -> Iterator[Path]:
+    """Yields an empty folder, whose files move into `folder` once all are complete. One writer works at a time.
+
+    `last` is the file that readers look for; it moves last, so it never points to missing files. `optional` holds glob
+    patterns for files that an earlier run may have written. They are deleted if this run does not write them.
+    A file that speakerlib did not write is never replaced or deleted.
+    """
+    require_room(folder, [last], last)
     folder.mkdir(parents=True, exist_ok=True)
     staging = folder / STAGING
-    with locked(folder / LOCK), writing_to(folder):
-        shutil.rmtree(staging, ignore_errors=True)  # Left by a run that was killed.
+    with locked(folder / WRITTEN), writing_to(folder):
+        shutil.rmtree(staging, ignore_errors=True)  # A run that was killed may have left it.
         staging.mkdir()
         try:
             yield staging
-            files = [path.relative_to(staging) for path in staging.rglob("*") if not path.is_dir()]
-            for name in sorted(files, key=lambda name: (str(name) == last, len(name.parts) == 1)):
+            names = [str(path.relative_to(staging)) for path in staging.rglob("*") if not path.is_dir()]
+            require_room(folder, names, last)
+            earlier = {str(path.relative_to(folder)) for pattern in optional for path in folder.glob(pattern)}
+            stale = earlier - {*names, *_users_files(folder, earlier, last)}
+            _note_written(folder, names)
+            for name in sorted(names, key=lambda name: (name == last, "/" not in name)):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (staging / name).replace(folder / name)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-        tidy()
+        for name in stale:
+            (folder / name).unlink()

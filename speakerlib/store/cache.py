@@ -1,6 +1,7 @@
 """What the stages of a recipe have made, and whether it still holds."""
 
 import logging
+import os
 import shutil
 import time
 from collections.abc import Callable, Sequence
@@ -9,8 +10,20 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from speakerlib.errors import InputError, require
-from speakerlib.runtime.files import atomic_file, file_checksum, fingerprint, locked, write_text, writing_to
+from speakerlib.errors import InputError, first_few, require
+from speakerlib.runtime.files import (
+    LOCK,
+    STAGING,
+    WRITTEN,
+    atomic_file,
+    file_checksum,
+    fingerprint,
+    locked,
+    read_json,
+    write_json,
+    write_text,
+    writing_to,
+)
 from speakerlib.store.records import CONVERTED, sealed, unsealed
 
 log = logging.getLogger(__name__)
@@ -23,6 +36,8 @@ _STAGES = {"data": 0, "features": 1, "ubm": 2, "fitted": 2, "models": 3, "scores
 _DONE = ".done.json"
 _MAKING = ".making"
 _USES = ".uses"
+_KEPT = ".kept.json"  # Lists a user's files in a cached folder, for as long as there is no record of the stage's own.
+_BOOKKEEPING = (_DONE, _MAKING, _KEPT, LOCK, STAGING, WRITTEN, CONVERTED)
 
 
 class _Done(Struct):
@@ -31,9 +46,40 @@ class _Done(Struct):
     checksums: dict[str, str]
 
 
-def _delete(paths: Sequence[Path]) -> None:
-    for path in paths:
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+def _files_in(folder: Path) -> set[str]:
+    """Returns the names of the files and links below a folder, without speakerlib's bookkeeping.
+
+    Converted tables are left out too. They are made after the stage, and have checksums of their own.
+    """
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return {str(path) for path in paths if path.parts[0] not in _BOOKKEEPING and path.suffix != ".partial"}
+
+
+def _users_files(folder: Path) -> set[str]:
+    """Returns the names of the files that a user has put in a cached folder, as in exp/ubm."""
+    with suppress(OSError, ValueError):
+        return _files_in(folder) - unsealed((folder / _DONE).read_bytes(), _Done).checksums.keys()
+    with suppress(OSError, ValueError):
+        return _files_in(folder) & set(read_json(folder / _KEPT))
+    return set()
+
+
+def _empty(folder: Path) -> set[str]:
+    """Deletes what a stage has made in a cached folder, and returns the names of the user's files, which stay."""
+    kept = _users_files(folder)
+    if kept:
+        write_json(folder / _KEPT, sorted(kept))
+    else:
+        (folder / _KEPT).unlink(missing_ok=True)
+    (folder / _DONE).unlink(missing_ok=True)
+    staying = {*kept, _MAKING, _KEPT}
+    for path in sorted(folder.rglob("*"), reverse=True):  # A folder's files come before the folder.
+        if path.is_dir() and not path.is_symlink():
+            if not any(path.iterdir()):
+                path.rmdir()
+        elif str(path.relative_to(folder)) not in staying:
+            path.unlink()
+    return kept
 
 
 class Product:
@@ -62,7 +108,7 @@ class Product:
         )
 
     def _damaged_file(self, done: _Done) -> Path | None:
-        """Reads every file, once in a run."""
+        """Returns the first file that is missing or changed. The files are read only once in a run."""
         for name, expected in () if self._checked else done.checksums.items():
             path = self.folder / name
             if not path.is_file() or file_checksum(path) != expected:
@@ -70,26 +116,26 @@ class Product:
         self._checked = True
         return None
 
-    def _contents(self) -> list[Path]:
-        if self._names:
-            return [path for name in self._names if (path := self.folder / name).exists()]
-        return [path for path in self.folder.iterdir() if path.name not in (_MAKING, _DONE)]
-
-    def _checksums(self) -> dict[str, str]:
-        """Converted tables come later, and check themselves."""
-        tops = [path for path in self._contents() if path.name != CONVERTED and not path.name.startswith(".")]
-        files = [path for top in tops for path in (top, *top.rglob("*")) if path.is_file()]
-        return {str(path.relative_to(self.folder)): file_checksum(path) for path in sorted(files)}
+    def _clear(self) -> set[str]:
+        """Deletes the earlier output, and returns the names of the other files in the folder."""
+        if not self._names:
+            return _empty(self.folder)
+        for name in (_DONE, *self._names):
+            (self.folder / name).unlink(missing_ok=True)
+        return _files_in(self.folder)
 
     @property
     def identity(self) -> str:
-        """What later stages depend on. It changes if the same settings give another result, as they may when forced."""
+        """The fingerprint that later stages depend on. It changes if a forced run gives another result."""
         checksums = self._required_record().checksums
         # An scp names its archive, whose name is new each time.
         return fingerprint(self.key, sorted(value for name, value in checksums.items() if not name.endswith(".scp")))
 
     def make(self, fill: Callable[[Path], None], redo_before: float = 0.0) -> None:
-        """Once only, also when several processes ask at the same time."""
+        """Fills the folder unless it is up to date. If several processes ask at the same time, only one does so."""
+        for path in (self.folder / name for name in self._names):
+            is_users = path.exists() and not (self.folder / _MAKING).exists()  # A stage leaves its lock file.
+            require(not is_users, f"this would overwrite {path}, which speakerlib did not write; choose another exp=")
         self.folder.mkdir(parents=True, exist_ok=True)
         with locked(self.folder / _MAKING), writing_to(self.folder):
             if (done := self._record()) and done.time > redo_before:
@@ -97,11 +143,11 @@ class Product:
                     log.info("%s is up to date", self.folder)
                     return
                 log.warning("%s is missing or damaged, and is made again", damaged)
-            (self.folder / _DONE).unlink(missing_ok=True)
-            _delete(self._contents())
+            kept = self._clear()
             fill(self.folder)
+            checksums = {name: file_checksum(self.folder / name) for name in sorted(_files_in(self.folder) - kept)}
             with atomic_file(self.folder / _DONE) as stream:
-                stream.write(sealed(_Done(self.key, time.time(), self._checksums())))
+                stream.write(sealed(_Done(self.key, time.time(), checksums)))
             self._checked = True
 
     def require(self) -> Path:
@@ -123,12 +169,7 @@ def cached(root: Path, kind: str) -> list[Path]:
 def erase(folder: Path) -> None:
     """Empties a cached folder, but for any files that a user has put beside the stage's own."""
     with locked(folder / _MAKING):
-        paths = [path for path in folder.iterdir() if path.name not in (_MAKING, _DONE)]
-        with suppress(OSError, ValueError):
-            made = {Path(name).parts[0] for name in unsealed((folder / _DONE).read_bytes(), _Done).checksums}
-            paths = [path for path in paths if path.name in made or path.name == CONVERTED]
-        # The record stays, so that the user's files are known next time too. It finds its own files missing.
-        _delete(paths)
+        _empty(folder)
 
 
 def prune(root: Path) -> tuple[int, int]:
@@ -139,9 +180,17 @@ def prune(root: Path) -> tuple[int, int]:
         used |= {name for notes in (output / _USES).glob("*") for name in notes.read_text().split()}
         used |= {link.resolve().name for link in (output / "data", output / "ubm", *output.glob("features/*"))}
     ours = [path for kind in _STAGES for path in cached(root, kind)]
-    unused = [folder for folder in ours if folder.name not in used] + [*(root / CACHE).glob(f"{SCRATCH}*")]
-    size = sum(path.lstat().st_size for folder in unused for path in folder.rglob("*"))
-    for folder in unused:
-        (folder / _DONE).unlink(missing_ok=True)
+    unused = [folder for folder in ours if folder.name not in used]
+    unused += (root / CACHE).glob(f"{SCRATCH}????????")  # tempfile adds eight characters.
+    sizes = [_delete(folder) for folder in unused]
+    return sum(size > 0 for size in sizes), sum(sizes)
+
+
+def _delete(folder: Path) -> int:
+    """Deletes a cached folder, but for a user's files in it, and returns the bytes that this frees."""
+    sizes = {path: path.lstat().st_size for path in folder.rglob("*") if not path.is_dir()}
+    if kept := _empty(folder):
+        log.warning("%s stays, since it holds files of yours: %s", folder, first_few(sorted(kept)))
+    else:
         shutil.rmtree(folder)
-    return len(unused), size
+    return sum(size for path, size in sizes.items() if not os.path.lexists(path))

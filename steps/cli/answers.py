@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from speakerlib.audio.folders import has_audio_suffix, with_folders_opened
+from speakerlib.audio.folders import with_folders_opened
 from speakerlib.data.recordings import Audio
 from speakerlib.errors import AudioError, require
 from speakerlib.reporting.records import Row, write_records
@@ -23,23 +23,15 @@ _STDIN = "-"
 
 
 def find_recordings(job: Job) -> tuple[list[Audio], list[AudioError]]:
-    """A folder stands for the audio in it, and is an error if it holds none."""
+    """Returns the recordings of audio=, with folders opened, and an error for each folder that holds no audio."""
     require(job.typed["audio"].count(_STDIN) <= 1, f"{_STDIN} can be read only once")
     is_unreadable = _STDIN in job.typed["audio"] and sys.stdin.isatty()
     require(not is_unreadable, f"{_STDIN} reads audio from a pipe, but stdin is a terminal")
-    found, errors = with_folders_opened(
-        sys.stdin.buffer if word == _STDIN else Path(word) for word in job.typed["audio"]
-    )
-    out = job.out_file() if "out" in job.typed else None
-    require(not (out and out.is_dir()), f"{out} is a folder; name a file to write")
-    if out and out.is_file():
-        is_read = any(isinstance(file, Path) and file.exists() and file.samefile(out) for file in found)
-        require(not (is_read or has_audio_suffix(out)), f"out={out} would overwrite a recording; choose another file")
-    return found, errors
+    return with_folders_opened(sys.stdin.buffer if word == _STDIN else Path(word) for word in job.typed["audio"])
 
 
 def recordings(job: Job) -> list[Audio]:
-    """For a command that needs all of them."""
+    """Returns the recordings of audio=, for a command that cannot go on without all of them."""
     found, errors = find_recordings(job)
     if errors:
         raise errors[0]
@@ -108,5 +100,5 @@ def require_no_errors(errors: Sequence[AudioError], any_answered: bool) -> None:
 
 
 def write_rows(job: Job, columns: Sequence[str], rows: Sequence[Row]) -> None:
-    """To out=, or else to stdout."""
-    write_records(job.out_file() if "out" in job.typed else Path("-"), columns, rows)
+    """Writes a table to out=, or else to stdout."""
+    write_records(job.optional("out") or Path("-"), columns, rows)

@@ -36,19 +36,19 @@ class Arguments:
         return {*self.typed, *self.flags, *(re.split("[.@/]", key)[0] for key in self.chosen)}
 
     def command_line(self, step: str) -> str:
-        """For a shell, to run this step with these arguments."""
+        """Returns the shell command that runs this step with these arguments."""
         typed = [f"{key}={value}" for key, values in self.typed.items() for value in values]
         config_dir = ["--config-dir", self.config_dir] if self.config_dir else []
         return shlex.join(["speakerlib", step, *sorted(self.flags), *config_dir, *self.overrides, *typed])
 
     def _add_typed(self, key: Key, value: str) -> None:
         require(value, f"{key.name}= needs a value")
-        is_path = key.name != SPEAKER.name
-        if is_path and value.startswith("~/"):  # Not every shell expands it after "=".
+        if key.is_path and value.startswith("~/"):  # Not every shell expands it after "=".
             value = os.path.expanduser(value)
         if not key.repeats:
             self.typed.pop(key.name, None)  # The last one counts, as in Hydra.
-        is_list = key.repeats and is_path and value[0] + value[-1] == "[]" and not os.path.exists(value)
+        takes_list = key.repeats and key.name != SPEAKER.name  # A person's name may have brackets and commas.
+        is_list = takes_list and value[0] + value[-1] == "[]" and not os.path.exists(value)
         self.typed.setdefault(key.name, []).extend(value[1:-1].split(",") if is_list else [value])
 
     def _add(self, word: str, keys: Mapping[str, Key]) -> None:

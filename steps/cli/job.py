@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
     from speakerlib.data.copies import Simulation
 
 log = logging.getLogger(__name__)
-
-_DATA_FILE = re.compile(r".*\.(ark|scp|dubm)|(utt|spk)2.*|segments|text|(manifest|front_end|[0-9a-f]{16})\.json")
 
 
 class Job:
@@ -71,16 +68,6 @@ class Job:
     def optional(self, key: str) -> Path | None:
         return self.path(key) if key in self.typed else None
 
-    def out_file(self) -> Path:
-        """out=, which must not be something that the step reads."""
-        out = self.path("out")
-        for key in self.typed.keys() - {"out", "speaker"} if out.is_file() else ():
-            for path in self.paths(key):
-                inside = path.is_dir() and out.resolve().is_relative_to(path.resolve())
-                clash = (inside and _DATA_FILE.fullmatch(out.name)) or (path.exists() and path.samefile(out))
-                require(not clash, f"out={out} would overwrite the input {key}={path}; choose another file")
-        return out
-
     @cached_property
     def engine(self) -> Engine:
         options = dict(self._values["engine"])
@@ -101,7 +88,7 @@ class Job:
         self._working_seconds += working_time() - start
 
     def _report_time(self) -> None:
-        """To the log and, for programs such as the benchmark, to the file that the environment names."""
+        """Logs the working time, and writes it to the file that SPEAKERLIB_TIMES names, for the benchmark."""
         log.info("%s done in %.4f s after start-up", self.step, self._working_seconds)
         if path := os.environ.get("SPEAKERLIB_TIMES"):
             write_json(Path(path), {"step": self.step, "working_seconds": self._working_seconds})
@@ -128,13 +115,13 @@ class Job:
         return build(Em, self._values["em"], "em.")
 
     def system(self) -> System:
-        """The parts that the user or the recipe has chosen."""
+        """Returns the parts of a system that the user or the recipe has chosen."""
         values = self._values_for(System)
         if not {"scorer", "recipe"} & self.arguments.groups:
             values.pop("scorer", None)  # Hydra needs a default there, but it is no one's choice.
         return System(**values)
 
     def costs(self) -> Costs:
-        """Of the DCF."""
+        """Returns the prior and the costs of the DCF."""
         given = {key: getattr(self.settings, key) for key in ("p_target", "c_miss", "c_fa")}
         return Costs(**{key: value for key, value in given.items() if value is not None})

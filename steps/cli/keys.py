@@ -9,6 +9,22 @@ from speakerlib.system import PLAIN
 
 
 @dataclass(frozen=True)
+class FileOutput:
+    """Declares that a key names a file to write."""
+
+    suffixes: tuple[str, ...]  # The formats that the command has. A suffix that promises another is refused.
+    side_files: tuple[str, ...] = ()  # Endings that are added to the name for further files.
+
+
+@dataclass(frozen=True)
+class FolderOutput:
+    """Declares that a key names a folder to write."""
+
+    files: tuple[str, ...] | None = None  # What a run replaces there. None is all that earlier runs wrote.
+    is_models: bool = False  # Whether the folder becomes a model directory, and so may be one already.
+
+
+@dataclass(frozen=True)
 class Key:
     """A word of the command line. A dotted name, such as em.seed, admits its whole group."""
 
@@ -18,6 +34,11 @@ class Key:
     as_typed: bool = False  # Hydra would read 1_2 as 12, and stumble over "," "=" and accents in a path or a name.
     repeats: bool = False
     needs: str | None = None  # The key without which this one would do nothing.
+    is_path: bool = False
+    output: FileOutput | FolderOutput | None = None  # A path without one is an input, which no output may replace.
+
+    def __post_init__(self) -> None:
+        assert self.output or self.name != "out", "declare out= with out_file or out_folder, so that it is guarded"
 
     @property
     def group(self) -> str:
@@ -28,7 +49,19 @@ class Key:
 
 
 def path_key(name: str, value: str, help: str, repeats: bool = False) -> Key:
+    return Key(name, value, help, as_typed=True, repeats=repeats, is_path=True)
+
+
+def text_key(name: str, value: str, help: str, repeats: bool = False) -> Key:
     return Key(name, value, help, as_typed=True, repeats=repeats)
+
+
+def out_file(help: str, suffixes: tuple[str, ...], side_files: tuple[str, ...] = ()) -> Key:
+    return Key("out", "FILE", help, as_typed=True, is_path=True, output=FileOutput(suffixes, side_files))
+
+
+def out_folder(help: str, name: str = "out", files: tuple[str, ...] | None = None, is_models: bool = False) -> Key:
+    return Key(name, "DIR", help, as_typed=True, is_path=True, output=FolderOutput(files, is_models))
 
 
 @dataclass(frozen=True)
@@ -58,10 +91,12 @@ MODELS = path_key("models", "DIR", "a model directory")
 DATA = path_key("data", "DIR", "a Kaldi data directory")
 TRIALS = path_key("trials", "FILE", "a trial list")
 SCORES = path_key("scores", "FILE", "a score file", repeats=True)
-OUT_FILE = path_key("out", "FILE", "the file to write")
-OUT_DIR = path_key("out", "DIR", "the folder to write")
-OUT_TABLE = path_key("out", "FILE", "write here instead of to stdout; .tsv, .csv or .json chooses the format")
-SPEAKER = path_key("speaker", "NAME", "a person's name", repeats=True)
+TABLE_SUFFIXES = (".tsv", ".csv", ".json", ".txt")
+OUT_FILE = out_file("the file to write", (".txt",))
+OUT_TABLE = out_file("write here instead of to stdout; .tsv, .csv or .json chooses the format", TABLE_SUFFIXES)
+OUT_DIR = out_folder("the folder to write")
+OUT_MODELS = out_folder("the model directory to write", is_models=True)
+SPEAKER = text_key("speaker", "NAME", "a person's name", repeats=True)
 AUDIO = path_key("audio", "PATH ...", "audio files, folders of them, or - for stdin; audio= may be left out", True)
 
 NJ = Key("nj", "N", "the most threads or workers to use; by default every core")
@@ -120,7 +155,7 @@ EM = (
 )
 
 RECIPE = Key("recipe", "NAME", "one of those that speakerlib run --help lists")
-EXP = path_key("exp", "DIR", "where a recipe writes everything; exp/NAME by default")
+EXP = out_folder("where a recipe writes everything; exp/NAME by default", name="exp")
 PREPARE = Key("prepare.KEY", "VALUE", "an option of the corpus")
 # These shape the system that a recipe builds.
 OWN_SYSTEM = (

@@ -51,6 +51,7 @@ def _overview() -> str:
 def _run_step(step: str, words: list[str]) -> None:
     from speakerlib.steps.cli.arguments import parse
     from speakerlib.steps.cli.command import load_command
+    from speakerlib.steps.cli.outputs import guard_outputs
 
     command = load_command(step)
     if {"-h", "--help"} & set(words):
@@ -58,6 +59,8 @@ def _run_step(step: str, words: list[str]) -> None:
         return
     arguments = parse(step, command, words)
     form = command.form_for(step, arguments.groups, complete=not arguments.show_config)
+    if not arguments.show_config:
+        guard_outputs(form, arguments)
     if "-m" in arguments.flags and not arguments.show_config:
         from speakerlib.steps.cli.sweep import sweep
 

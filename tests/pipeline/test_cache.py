@@ -99,6 +99,25 @@ def test_prune_keeps_what_the_latest_run_and_the_sweep_use(cli, to_scores):
         assert kinds_up_to_date(cli(*RUN, *more).err) == ["data", "features", "ubm", "models", "gmm"]
 
 
+def test_a_users_files_in_the_cache_outlast_force_and_prune(cli, to_scores):
+    cli(*RUN)
+    mine = [write(name, "mine").resolve() for name in ("exp/ubm/notes", "exp/features/test/split/1/list")]
+    cli(*RUN, "--force")
+    cli(*RUN, "em.seed=1", "features.delta_order=0")
+    assert "notes" in cli("prune exp=exp").err
+    assert "deleted 0 cached folders" in cli("prune exp=exp").out
+    assert not mine[0].with_name("final.dubm").exists()
+    cli(*RUN)
+    assert [path.read_text() for path in mine] == ["mine", "mine"]
+
+
+@pytest.mark.parametrize("name", ["report.html", "results.csv", "results/gmm/scores"])
+def test_a_recipe_replaces_no_file_of_the_users(cli, name):
+    mine = write(f"exp/{name}", "mine")
+    cli(*RUN, fails=[name, "did not write"])
+    assert mine.read_text() == "mine"
+
+
 def test_someone_removed_after_an_interrupted_run_stays_removed(cli):
     cli(*RUN)
     copies = killed_copies("exp/models", lambda: cli(*RUN, "em.seed=1"))

@@ -1,7 +1,7 @@
 import subprocess
 from pathlib import Path
 
-from helpers import CHECKOUT, OWN_VENV, SMALL_DEMO, read_csv
+from helpers import CHECKOUT, OWN_VENV, SMALL_DEMO, TINY, read_csv
 
 
 def test_a_parallel_sweep_shares_work_and_equals_single_runs(demo):
@@ -34,3 +34,21 @@ def test_a_failed_point_is_named_and_the_others_count(cli):
         "run -m exp=exp scorer=mllr", *SMALL_DEMO[:-1], "em.num_gauss=0,4", fails=["1 of 2", "em.num_gauss=0"]
     ).out
     assert "mllr em.num_gauss=4" in printed
+
+
+def test_each_sweep_keeps_its_table(cli):
+    for seed in (1, 2, 2):
+        cli("run -m exp=exp", *TINY, f"top_c={seed},3")
+    assert [row["system"] for row in read_csv("exp/sweep/results.csv")] == ["gmm top_c=2", "gmm top_c=3"]
+    [earlier] = Path("exp/sweep/earlier").iterdir()
+    assert [row["system"] for row in read_csv(earlier / "results.csv")] == ["gmm top_c=1", "gmm top_c=3"]
+    assert (earlier / "report.html").exists()
+
+
+def test_a_row_that_alone_is_normalised_says_so(egs, cli, monkeypatch):
+    monkeypatch.setattr("speakerlib.pipeline.plan._COHORT_SPEAKERS", 4)
+    cli("run -m exp=exp train_data=data/train em.num_gauss=8 conditions=[] scorer=gmm,isv", *egs)
+    assert [(row["system"], row["norm"]) for row in read_csv("exp/sweep/results.csv")] == [
+        ("gmm norm=s", "s"),
+        ("isv", "none"),
+    ]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from speakerlib.errors import printable
 from speakerlib.reporting.plots import line_plot, rendered
 from speakerlib.reporting.report import Report, Section, write_report
 from speakerlib.reporting.tables import Table, spreadsheet_text
@@ -13,8 +14,8 @@ from speakerlib.reporting.tables import Table, spreadsheet_text
 
 @pytest.mark.parametrize("cell", ["=1+1", "+1", "-1+1", "@A1", " =1", "\t1", "\r=1", "\n=1", "\uff1d1", "-1\n=1", "-e"])
 def test_a_formula_stays_text(cell):
-    assert spreadsheet_text(cell) == "'" + cell
-    assert list(csv.reader(io.StringIO(Table([cell], [[cell]]).as_csv(), newline=""))) == [["'" + cell]] * 2
+    assert spreadsheet_text(cell) == "'" + printable(cell)
+    assert list(csv.reader(io.StringIO(Table([cell], [[cell]]).as_csv(), newline=""))) == [["'" + printable(cell)]] * 2
 
 
 @pytest.mark.parametrize("cell", ["Ana María", "a=b", "-0.5", "-1e+09", "12", ""])
@@ -53,7 +54,7 @@ def test_any_text_is_text_in_a_report(here):
     page = Path("report.html").read_text()
     assert "<b>" not in page
     assert page.count("&#34;&gt;&lt;b&gt;caf") == 12
-    written = {path.name for path in here.iterdir()}
+    written = {path.name for path in here.glob("[!.]*")}
     assert written == {"report.html", "results.csv", "results.tex", "mine.csv", "mine.tex", "mine.png", "mine.pdf"}
 
 

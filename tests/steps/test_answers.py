@@ -16,7 +16,7 @@ COMMANDS = ["identify models=models top=1", "verify models=models speaker=voice0
 
 
 def rows_of(path):
-    with open(path, newline="", encoding="utf-8") as stream:
+    with open(path, newline="", encoding="utf-8-sig") as stream:
         return list(csv.DictReader(stream, delimiter="," if path.endswith(".csv") else "\t"))
 
 

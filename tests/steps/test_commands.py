@@ -86,7 +86,7 @@ def test_bad_input_is_one_clear_line_and_keeps_earlier_scores(world, cli, damage
         ("ubm=final.dubm", ["takes no ubm="]),
         ("out=trials", ["overwrite"]),
         ("out=test/feats.ark", ["overwrite"]),
-        ("out=models/manifest.json", ["overwrite"]),
+        ("out=models/manifest.json", ["is a model directory"]),
         ("out=test", ["is a folder"]),
         ("models=test", ["not a model directory"]),
         ("--verbose", ["--verbose"]),
