@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # check_package.sh PYTHON [wheel|git]: installs speakerlib into a new environment and runs the demo in an empty folder.
-# The wheel is built from the sdist, and git installs the last commit.
+# The wheel is built from the sdist, and git installs the last commit. As for a user, the libraries get the newest versions
+# that pyproject.toml allows, so this notices a release that breaks us.
 set -euo pipefail
 
 python=$1 checkout=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/..
@@ -31,4 +32,5 @@ cd "$work/empty"
 [[ $(ls -A) == exp && -s exp/results/gmm/metrics.json ]]
 recordings=(exp/data/audio/*.wav)
 "$work/venv/bin/speakerlib" compare "${recordings[@]:0:2}"
-echo "The installed package runs the demo, and has its built-in background."
+"$work/venv/bin/python" -I "$checkout/tools/check_formats.py" exp
+echo "The installed package runs the demo, has its built-in background, and reads FLAC, MP3 and M4A."

@@ -5,8 +5,10 @@ import shutil
 import pytest
 import soundfile
 import soxr
+from media import encoded
 
 import speakerlib
+from helpers import write
 from speakerlib import Recognizer, System
 
 ENROLLED = 12
@@ -94,6 +96,16 @@ def test_compare(opus_copy, readers, pinned):
             match = speakerlib.compare(files[reader][0], files[other][1])
             answers[f"{reader} {other}"] = [match.decision, match.score, match.llr, match.probability]
     pinned(answers, abs=5e-3)
+
+
+def test_a_flac_is_compared_with_an_m4a(cli, readers):
+    for reader in ("1272", "174"):
+        samples, rate = soundfile.read(longest(readers[reader][0], 1)[0])
+        soundfile.write(f"{reader}.flac", samples, rate)
+    samples, _ = soundfile.read(longest(readers["174"][1], 1)[0])
+    write("174.m4a", encoded(samples, "ipod", "aac"))
+    assert "\taccept\t" in cli("compare 174.flac 174.m4a").out
+    assert "\treject\t" in cli("compare 1272.flac 174.m4a").out
 
 
 def test_every_scorer(opus_copy, gallery, tests, pinned):
