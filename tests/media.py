@@ -1,6 +1,9 @@
 """Recordings for the tests of audio: voices, and files in the formats that people bring."""
 
 import io
+from collections.abc import Callable
+from fractions import Fraction
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -60,6 +63,64 @@ def encoded(samples, kind, codec, rate=RATE, piped=False, video=False, title=Non
         frame.pts = 0
         container.mux(track.encode(frame) + track.encode())
     return pipe.data.getvalue()
+
+
+class Track(NamedTuple):
+    samples: np.ndarray
+    codec: str = "flac"
+    clock: Callable = lambda seconds: seconds  # From a packet's place in the samples to its timestamp.
+    layout: str = "mono"
+    rate: int = RATE
+    language: str = "und"
+    disposition: int = 0
+
+
+def muxed(kind, *tracks, video_seconds=0, **options):
+    """The bytes of a file with these sound tracks, and with a video that starts at 0 s."""
+    data = io.BytesIO()
+    with av.open(data, "w", format=kind, container_options=options) as container:
+        packets = []
+        if video_seconds:
+            pictures = container.add_stream("flv" if kind == "flv" else "mpeg4", 5, width=32, height=32)
+        streams = [container.add_stream(track.codec, track.rate, layout=track.layout) for track in tracks]
+        for stream, track in zip(streams, tracks, strict=True):
+            stream.metadata["language"] = track.language
+            stream.disposition = int(track.disposition)
+            stream.codec_context.bit_rate = 48000 * stream.codec_context.channels
+            stream.codec_context.options = {"compression_level": "0", "aac_coder": "fast"}
+        container.start_encoding()
+        for number in range(5 * video_seconds):
+            picture = av.VideoFrame.from_ndarray(np.zeros((48, 32), np.uint8), "yuv420p")
+            picture.pts, picture.time_base = number, Fraction(1, 5)
+            packets += pictures.encode(picture)
+        for stream, track in zip(streams, tracks, strict=True):
+            packets += _timed_packets(stream, track)
+        container.mux(sorted(packets, key=lambda packet: packet.pts * packet.time_base))
+    return data.getvalue()
+
+
+def _timed_packets(stream, track):
+    planes = np.atleast_2d(track.samples.T).astype(np.float32)
+    packets = []
+    for start in range(0, planes.shape[1], RATE // 20):
+        frame = av.AudioFrame.from_ndarray(planes[:, start : start + RATE // 20].copy(), "fltp", track.layout)
+        frame.sample_rate, frame.pts, frame.time_base = RATE, start, Fraction(1, RATE)
+        packets += stream.encode(frame)
+    packets = [packet for packet in packets + stream.encode() if packet.size]
+    for packet in packets:
+        packet.pts = packet.dts = round(track.clock(packet.pts * packet.time_base) / packet.time_base)
+    return packets
+
+
+def ogg_vorbis(samples):
+    return wav(samples, kind="OGG", subtype="VORBIS")
+
+
+def time_of(original, seconds, samples):
+    """When the half second that starts at this time in the original is heard in the samples."""
+    part = original[int(seconds * RATE) :][: RATE // 2]
+    size = len(samples) + len(part)
+    return np.fft.irfft(np.fft.rfft(part, size).conj() * np.fft.rfft(samples, size), size).argmax() / RATE
 
 
 def with_ogg_checksums(data):

@@ -30,6 +30,9 @@ _CHANCE = 1.2  # ...and what they may reach by chance, times the root of the num
 _ALONE_DB = 10  # How far the other channel falls behind during one side's turn.
 _TALKING_DB = 12  # How far below its peak a channel is still talking.
 _FEWEST_TURN_FRAMES = 25
+_PAUSE_DB = 25  # How far below its peak a channel is pausing.
+_FEWEST_DUB_PAUSE_FRAMES = 60
+_DUB_CORRELATION = 0.7  # Of the times at which two tracks talk.
 _CLEARLY_BETTER = 1.1
 _QUIET = 1e-5  # The power of a steady sound that cannot hide a voice: 50 dB below full scale.
 _TINY = 1e-14
@@ -37,7 +40,7 @@ _DIALOGUE_SPEAKERS = (("FC",), ("FL", "FR"))  # The centre carries the dialogue.
 
 
 def mixed(blocks: Blocks, side: Sequence[int]) -> Iterator[np.ndarray]:
-    """The mean of these channels, as (samples,)."""
+    """Yields the mean of these channels, as (samples,)."""
     for block in blocks:
         if len(side) == 1 or is_gap(block):
             yield block[:, side[0]]
@@ -90,11 +93,13 @@ class Survey:
             self._details[delay] += np.einsum("ik,jk->ij", earlier, later)
 
     def sides(self) -> list[Side]:
-        """One for each voice, in the order of the channels."""
+        """Returns a side for each voice, in the order of the channels."""
         copies = _copies(self._products)
         best: list[int] = []
         for channel in self._dialogue_channels(self._channels_in_use()):
             for place, other in enumerate(best):
+                if not copies[channel, other] and self._is_dub(channel, other):
+                    break
                 if copies[channel, other] or self._are_one_voice(channel, other):
                     if self._clarity[channel] > _CLEARLY_BETTER * self._clarity[other]:
                         best[place] = channel
@@ -126,54 +131,70 @@ class Survey:
         return all(_take_turns(powers[list(pair)]) for pair in combinations(channels[:3], 2))
 
     def _channels_in_use(self) -> list[int]:
-        """Those with syllables. An unused input may hiss or hum at any level, but it does so steadily."""
+        """Returns the channels with syllables. An unused input may hiss or hum at any level, but steadily."""
         loudest = [int(self._products.diagonal().argmax())]
         if not self._powers or _copies(self._products).all():
             return loudest
         peaks = _peaks(self._smoothed_powers())
-        lively = self._syllable_frames >= _FEWEST_SYLLABLE_FRAMES + _STRAY_SYLLABLES * self._frames
-        if not lively.any():
-            lively = peaks > _QUIET
-        audible = peaks > peaks.max(where=lively, initial=0) * 10 ** (-_UNUSED_DB / 10)
-        return np.flatnonzero(lively & audible).tolist() or loudest
+        has_syllables = self._syllable_frames >= _FEWEST_SYLLABLE_FRAMES + _STRAY_SYLLABLES * self._frames
+        if not has_syllables.any():
+            has_syllables = peaks > _QUIET
+        audible = peaks > peaks.max(where=has_syllables, initial=0) * 10 ** (-_UNUSED_DB / 10)
+        return np.flatnonzero(has_syllables & audible).tolist() or loudest
 
     def _smoothed_powers(self) -> np.ndarray:
-        """Over a syllable, so that an echo is as loud as its source."""
+        """Returns the mean power over each syllable's length, so that an echo is as loud as its source."""
         return sliding_window_view(np.hstack(self._powers), _REACH, axis=1).mean(axis=2)
 
-    def _are_one_voice(self, one: int, other: int) -> bool:
+    def _delay_between(self, one: int, other: int) -> int | None:
+        """Returns the frames by which the other channel is late, or None if the two share no sound."""
         # Products for each delay of the other channel, from -_REACH up.
         shared = np.concatenate([self._details[:0:-1, other, one], self._details[:, one, other]])
         correlation = shared.max() / np.sqrt(self._details[0, one, one] * self._details[0, other, other] + _TINY**2)
-        if correlation < max(_SAME_DETAIL, _CHANCE / np.sqrt(self._frames)):
+        is_chance = correlation < max(_SAME_DETAIL, _CHANCE / np.sqrt(self._frames))
+        return None if is_chance else int(shared.argmax()) - _REACH
+
+    def _are_one_voice(self, one: int, other: int) -> bool:
+        delay = self._delay_between(one, other)
+        if delay is None:
             return False
         # Each side of a call may leak into the other, which relates them too.
         powers = self._smoothed_powers()[[one, other]]
-        powers[1] = np.roll(powers[1], _REACH - shared.argmax())
+        powers[1] = np.roll(powers[1], -delay)
         return not _take_turns(powers)
+
+    def _is_dub(self, one: int, other: int) -> bool:
+        """Returns whether two tracks hold different voices that talk and pause at the same times."""
+        tracks = [number for number, layout in enumerate(self._layouts) for _ in layout]
+        if len(self._layouts) < 2 or tracks[one] == tracks[other] or self._delay_between(one, other) is not None:
+            return False
+        powers = self._smoothed_powers()[[one, other]]
+        talking = powers > _peaks(powers)[:, None] * 10 ** (-_PAUSE_DB / 10)
+        shared_pauses = np.count_nonzero(~talking.any(axis=0))
+        return bool(shared_pauses >= _FEWEST_DUB_PAUSE_FRAMES and np.corrcoef(talking)[0, 1] > _DUB_CORRELATION)
 
 
 def _peaks(powers: np.ndarray) -> np.ndarray:
-    """Each channel's greatest power, but for a few knocks."""
+    """Returns each channel's greatest power, but for a few knocks."""
     ignored = min(_FEWEST_TURN_FRAMES, powers.shape[1] // 8)
     return np.sort(powers)[:, -1 - ignored]
 
 
 def _take_turns(powers: np.ndarray) -> bool:
-    """Whether each of two channels talks alone for a while."""
+    """Returns whether each of two channels talks alone for a while."""
     levels = 10 * np.log10(powers / _peaks(powers)[:, None])
     alone = (levels > -_TALKING_DB) & (levels > levels[::-1] + _ALONE_DB)
     return bool(alone.sum(axis=1).min() >= _FEWEST_TURN_FRAMES)
 
 
 def _copies(products: np.ndarray) -> np.ndarray:
-    """For each pair of channels, whether they are nearly equal."""
+    """Returns whether each pair of channels is nearly equal."""
     energies = products.diagonal()
     return 2 * products >= _COPY * (energies + energies[:, None])
 
 
 def _spectra(samples: np.ndarray, rate: float) -> np.ndarray:
-    """The power in the band of speech, as (channels, frames, bins)."""
+    """Returns the power in the band of speech, as (channels, frames, bins)."""
     # Sums of neighbours lower the rate to about 8 kHz. What they fold into the band is alike on all channels.
     step = max(1, int(rate // 8000))
     end = samples.shape[1] - step + 1
@@ -186,7 +207,7 @@ def _spectra(samples: np.ndarray, rate: float) -> np.ndarray:
 
 
 def _syllable_heights(spectra: np.ndarray) -> np.ndarray:
-    """How far each frame stands above the dips on both sides, in dB. Steady sounds and steps have little height.
+    """Returns how far each frame stands above the dips on both sides, in dB. Steady sounds have little height.
 
     It is the mean over bands, since moving formants raise and lower those even in a voice of even loudness.
     """
@@ -197,7 +218,7 @@ def _syllable_heights(spectra: np.ndarray) -> np.ndarray:
 
 
 def _detail(spectra: np.ndarray) -> np.ndarray:
-    """The harmonics alone, without the loudness and the formants that any two voices share, and without hum."""
+    """Returns the harmonics, without hum and without the loudness and formants that any two voices share."""
     compressed = np.sqrt(np.sqrt(spectra))
     ripple = compressed[..., 2:-2] - (compressed[..., :-4] + compressed[..., 4:]) / 2
     return ripple - ripple.mean(axis=1, keepdims=True)

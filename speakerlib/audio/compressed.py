@@ -12,10 +12,11 @@ from av.stream import Disposition
 from speakerlib.audio.channels import MAX_CHANNELS
 from speakerlib.audio.decoding import UNREADABLE, TrackDecoder
 from speakerlib.audio.gaps import gap_block
-from speakerlib.audio.headers import Header, Window
+from speakerlib.audio.headers import Header
 from speakerlib.audio.packets import Packets
 from speakerlib.audio.sound import NotAudioError, Sequential, Sound, as_floats, finite, resampled
 from speakerlib.audio.tracks import Tracks
+from speakerlib.audio.window import Window
 from speakerlib.errors import AudioError, require
 
 # FFmpeg opens other files and addresses through protocols. With none allowed, it can read only the stream it is given.

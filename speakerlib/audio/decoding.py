@@ -7,9 +7,10 @@ from itertools import chain, repeat
 import av
 
 from speakerlib.audio.clock import JITTER, Clock, Frame
-from speakerlib.audio.headers import CUT_SHORT, TAGS, Window, tags_size
+from speakerlib.audio.headers import CUT_SHORT, TAGS, tags_size
 from speakerlib.audio.packets import Packets, time_of
 from speakerlib.audio.sound import MOST_DAMAGE, NotAudioError
+from speakerlib.audio.window import Window
 from speakerlib.errors import AudioError, require
 
 UNREADABLE = "cannot be read as audio; it is damaged, has no header, or is a playlist, which is never followed"
@@ -68,7 +69,7 @@ class TrackDecoder:
                 if not self._is_tag(packet):
                     ends_badly = not (codec.name.startswith("amr") and size <= _LARGEST_AMR_PAUSE)
                     self._bad_bytes += size if ends_badly else 0
-                    yield from self._silence_for(size, latest)
+                    yield from self._silence_for(size, latest, fewest=1)
                 continue
             skipped = self._packets.skipped
             if self._format == "mp3" and size > 2 * previous_size:  # Its decoder skips the zeros before a frame.
@@ -76,7 +77,7 @@ class TrackDecoder:
                 size -= skipped
             if skipped and size and not self._has_timestamps:
                 self._bad_bytes += skipped
-                yield from self._silence_for(skipped, latest)
+                yield from self._silence_for(skipped, latest, fewest=0)
             self._good_bytes += size
             previous_size = size
             ends_badly = ends_badly and not size
@@ -96,7 +97,7 @@ class TrackDecoder:
         """Returns how long so many bytes of the track last on average."""
         return size * self._seconds / max(1, self._good_bytes)
 
-    def _silence_for(self, size: int, like: Frame | None) -> Iterator[Frame]:
+    def _silence_for(self, size: int, like: Frame | None, fewest: int) -> Iterator[Frame]:
         """Yields silent frames in place of lost bytes, which keeps what follows on time."""
         if like is None:
             return
@@ -104,8 +105,8 @@ class TrackDecoder:
         silence.sample_rate = like.samples.sample_rate
         for plane in silence.planes:
             plane.update(bytes(plane.buffer_size))
-        count = 1 if self._has_timestamps else max(1, round(self._seconds_in(size) / like.seconds))
-        yield from repeat(Frame(silence, None, like.seconds), count)
+        count = 0 if self._has_timestamps else round(self._seconds_in(size) / like.seconds)
+        yield from repeat(Frame(silence, None, like.seconds), max(fewest, count))
 
     def _is_tag(self, packet: av.Packet) -> bool:
         """Returns whether the packet belongs to the tags between joined MP3s, whose pictures may fill many packets."""

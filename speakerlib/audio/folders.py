@@ -38,17 +38,17 @@ def is_recording(path: Path) -> bool:
 
 
 def audio_files(root: Path) -> list[Path]:
-    """The files below a folder that are named like audio or video, sorted."""
+    """Returns the files below a folder that are named like audio or video, sorted."""
     return sorted(filter(has_audio_suffix, walk(root)))
 
 
 def recordings_in(root: Path) -> list[Path]:
-    """The files below a folder that are named like audio or video, or hold sound whatever their name, sorted."""
+    """Returns the files below a folder that are named like audio or video, or that hold sound, sorted."""
     return sorted(filter(is_recording, walk(root)))
 
 
 def with_folders_opened(given: Iterable[Any]) -> tuple[list[Any], list[AudioError]]:
-    """Among these recordings, a folder stands for the audio in it, and is an error if it holds none."""
+    """Returns these recordings with each folder replaced by its audio, and an error for each folder without any."""
     found = []
     errors = []
     for audio in given:
@@ -62,7 +62,7 @@ def with_folders_opened(given: Iterable[Any]) -> tuple[list[Any], list[AudioErro
 
 
 def _holds_sound(path: Path) -> bool:
-    """Damaged sound counts, so that whoever reads it reports it."""
+    """Returns whether the file holds sound. Damaged sound counts, so that whoever reads it reports it."""
     try:
         with path.open("rb") as stream:
             head = stream.read(_TEXT_SAMPLE)
@@ -80,12 +80,12 @@ def _holds_sound(path: Path) -> bool:
 
 
 def walk(root: Path, skipped: Path | None = None) -> Iterator[Path]:
-    """The files below a folder, but for hidden ones and those below `skipped`. Broken links count as files."""
+    """Yields the files below a folder, but for hidden ones and those below `skipped`. Broken links count."""
     return (path for path, _ in walk_counting_links(root, skipped))
 
 
 def walk_counting_links(root: Path, skipped: Path | None = None) -> Iterator[tuple[Path, int]]:
-    """Each file, and how many links lead to it. A folder is visited once, by the way with the fewest links."""
+    """Yields each file, and how many links lead to it. A folder is visited once, through the fewest links."""
     real_root = Path(os.path.realpath(root))
     visited = {os.path.realpath(skipped)} if skipped else set()
     waiting = deque([(root, 0)])

@@ -1,6 +1,7 @@
 """Compares the size that a file's header states with the size that it has.
 
 Decoders stop in silence at the end of a file that was cut short, and at the end of a stated size that is too small.
+FFmpeg's durations cannot replace these sizes, since they are often estimated from the bytes that are there.
 """
 
 import io
@@ -8,9 +9,10 @@ import re
 from collections import deque
 from itertools import product
 from math import remainder
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 from speakerlib.audio.sound import Sound
+from speakerlib.audio.window import Repair, read_at
 from speakerlib.errors import AudioError, require
 
 HEAD = 1024
@@ -27,46 +29,9 @@ _STREAMED_WAV = (b"RIFF\0\0\0\0", b"RIFF\xff\xff\xff\xff")
 # Programs that write to a pipe cannot know the size, and state about one of these.
 _PLACEHOLDERS = (0x7F000000, 0x7FFFF000, 1 << 31, 1 << 32)
 _PLACEHOLDER_ERROR = 1 << 17
+_LEAST_CONVERTED_PLACEHOLDER = 1 << 27
 _USUAL_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000, 192000)
 _USUAL_FRAME_SIZES = (1, 2, 3, 4, 6, 8, 12)  # The bytes of one sample on every channel.
-
-
-class Repair(NamedTuple):
-    """Bytes that a decoder is shown in place of the file's own."""
-
-    position: int
-    data: bytes
-
-
-class Window(io.RawIOBase):
-    """A stream from an offset on. It has no name for a decoder to go by, and closing it leaves the stream open."""
-
-    def __init__(self, stream: BinaryIO, start: int = 0, repair: Repair | None = None) -> None:
-        self._stream = stream
-        self._start = start
-        self._repair = repair or Repair(0, b"")
-        self.size = stream.seek(0, io.SEEK_END) - start
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self.size)[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        target = memoryview(buffer).cast("B")
-        data = read_at(self._stream, self._start + min(self._position, self.size), len(target))
-        target[: len(data)] = data
-        for place, byte in enumerate(self._repair.data, self._repair.position - self._position):
-            if 0 <= place < len(data):
-                target[place] = byte
-        self._position += len(data)
-        return len(data)
 
 
 class Header(NamedTuple):
@@ -83,11 +48,6 @@ class Header(NamedTuple):
         bytes_a_second = sound.rate * round((self.size - self.start) / sound.length) if sound and sound.length else 0
         if not _is_placeholder(self.stated_size, self.size, bytes_a_second):
             raise AudioError(CUT_SHORT.format(f"it has {self.size} of {self.stated_size} bytes"))
-
-
-def read_at(stream: BinaryIO, position: int, count: int) -> bytes:
-    stream.seek(position)
-    return stream.read(count)
 
 
 class _Chunks(NamedTuple):
@@ -135,7 +95,7 @@ def read_header(stream: BinaryIO) -> Header:
 
 
 def tags_size(stream: BinaryIO) -> int:
-    """Of the ID3 tags that a file starts with."""
+    """Returns the size of the ID3 tags that a file starts with."""
     size = 0
     for _ in range(_MOST_TAGS):
         tag = read_at(stream, size, 10)
@@ -154,7 +114,7 @@ def _is_placeholder(stated: int, size: int, bytes_a_second: float) -> bool:
     usual = product(_PLACEHOLDERS, _USUAL_RATES, _USUAL_FRAME_SIZES)
     converted = (placeholder / (rate * frame_size) * bytes_a_second for placeholder, rate, frame_size in usual)
     is_converted = any(abs(remainder(stated - length, 1 << 32)) < 2 * HEAD for length in converted)
-    return is_converted and stated > max(1 << 27, 16 * size)
+    return is_converted and stated > max(_LEAST_CONVERTED_PLACEHOLDER, 16 * size)
 
 
 def _little(data: bytes) -> int:
@@ -166,7 +126,7 @@ def _big(data: bytes) -> int:
 
 
 def _body_of_samples(stream: BinaryIO, head: bytes, size: int, chunks: _Chunks) -> int:
-    """Where it starts, or 0 if the file has no such chunk."""
+    """Returns where the chunk of samples has its body, or 0 if the file has no such chunk."""
     position = chunks.first
     for _ in range(_MOST_CHUNKS):
         body = position + chunks.width
@@ -183,11 +143,12 @@ def _body_of_samples(stream: BinaryIO, head: bytes, size: int, chunks: _Chunks) 
 def _sized_header(
     stream: BinaryIO, head: bytes, size: int, chunks: _Chunks, start: int, size_position: int, size_width: int = 4
 ) -> Header:
-    """Of a file that states at `size_position` how many bytes of samples follow `start`."""
+    """Returns the header of a file that states at `size_position` how many bytes of samples follow `start`."""
     length = int.from_bytes(read_at(stream, size_position, size_width), chunks.order) - chunks.counted
     end = start + length
-    # Kaldi reads to the end of a WAV when it meets these sizes.
-    streamed = head.startswith(_STREAMED_WAV) or length <= 0 or length in (0xFFFFFFFF, 0x7FFFF000) or length >= 1 << 62
+    # Programs that write to a pipe state these sizes, and Kaldi reads to the end of such a WAV.
+    is_unknown = length <= 0 or length == 0x7FFFF000 or 0xFFFF0000 <= length <= 0xFFFFFFFF or length >= 1 << 62
+    streamed = head.startswith(_STREAMED_WAV) or is_unknown
     # A recorder that dies leaves its last update of the size, and a size over 4 GiB wraps round.
     outdated = size - end > LONGEST_PADDING and _are_samples(stream, end, size, chunks)
     if start > size or not (streamed or outdated):
@@ -198,7 +159,7 @@ def _sized_header(
 
 
 def _are_samples(stream: BinaryIO, start: int, size: int, chunks: _Chunks) -> bool:
-    """Whether the rest of a file is neither a chunk, a tag nor padding. A chunk may follow a little padding."""
+    """Returns whether the rest of a file is neither a chunk, a tag nor padding. A chunk may follow a little padding."""
     data = read_at(stream, start, 64)
     data = data[: chunks.alignment - 1].lstrip(b"\0") + data[chunks.alignment - 1 :]
     is_chunk = re.match(rb"[\w ()]{4}", data) and chunks.body_size(data) <= size - start
@@ -245,7 +206,7 @@ def _ogg_size(stream: BinaryIO, size: int) -> int:
 
 
 def _matroska_size(head: bytes) -> int:
-    """The segment's size is a number whose first set bit tells its width. All ones mean that it is unknown."""
+    """Returns the segment's size: a number whose first set bit tells its width, and is all ones if unknown."""
     number = head.partition(b"\x18\x53\x80\x67")[2]
     width = 9 - _big(number[:1]).bit_length()
     unknown = (1 << 7 * width) - 1
@@ -271,7 +232,7 @@ def _mp4_size(stream: BinaryIO, size: int) -> int:
 
 
 def _mp3_size(stream: BinaryIO) -> int:
-    """What an encoder noted in the first frame, less a little, since they differ in whether tags count."""
+    """Returns the size that the first frame notes, less a little, since encoders differ in whether tags count."""
     start = tags_size(stream)
     noted = re.match(rb"\xff.{12,37}(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", read_at(stream, start, 64), re.S)
     return start + int(0.98 * _big(noted[1])) if noted else 0

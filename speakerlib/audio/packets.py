@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 import av
 
-from speakerlib.audio.headers import BROKEN_OFF, LONGEST_PADDING, TAGS, Window, read_at
+from speakerlib.audio.headers import BROKEN_OFF, LONGEST_PADDING, TAGS
 from speakerlib.audio.sound import MOST_DAMAGE
+from speakerlib.audio.window import Window, read_at
 from speakerlib.errors import AudioError, require
 
 _LARGEST_OVERHEAD = 1024  # The bytes that a container usually puts between two packets, at most.

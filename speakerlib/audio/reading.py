@@ -2,9 +2,11 @@
 
 import io
 import os
+import re
 import stat
+import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from itertools import chain, islice
 from typing import Any, BinaryIO, Literal, TypeVar, cast
@@ -14,9 +16,10 @@ import soundfile
 
 from speakerlib.audio.arrays import Samples
 from speakerlib.audio.channels import Survey, mixed
-from speakerlib.audio.headers import HEAD, Window, read_at, read_header, tags_size
+from speakerlib.audio.headers import HEAD, read_header, tags_size
 from speakerlib.audio.sndfile import is_for_libsndfile, open_sndfile
 from speakerlib.audio.sound import MAX_HOURS, TO_THE_END, Blocks, NotAudioError, Sequential, Sound
+from speakerlib.audio.window import Window, read_at
 from speakerlib.errors import AudioError, InputError, require
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.kaldi.matrix import bytes_left
@@ -28,6 +31,8 @@ Result = TypeVar("Result")
 MAX_STREAM_BYTES = 16 << 30
 WHOLE = Clip("", "")
 _TOO_LONG = f"the audio is over the limit of {MAX_HOURS} hours; cut it with segments"
+_NOT_BINARY = 'a file of audio must be opened with "rb"'
+_NEVER_IN_A_PATH = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")  # The other surrogates stand for bytes.
 _MAX_OVERSHOOT = 0.5  # Seconds by which Kaldi lets a segment outlast its recording.
 _BLOCKS_TO_GUESS_FROM = 3
 
@@ -43,27 +48,36 @@ def naming(name: str, where: str = "") -> Iterator[None]:
         raise AudioError(": ".join(filter(None, (where, "" if is_named else name, problem)))) from None
 
 
-def name_of(audio: object) -> str:
-    """For messages. Bytes and arrays have none."""
+def name_of(audio: Any) -> str:
+    """Returns the name of a recording for messages. Bytes and arrays have an empty one."""
     if isinstance(audio, str | os.PathLike):
         return os.fsdecode(audio)
-    name = getattr(audio, "name", "") if hasattr(audio, "read") else ""
-    return name if isinstance(name, str) else ""
+    with suppress(AttributeError, ValueError):
+        if hasattr(audio, "read") and isinstance(name := audio.name, str):
+            return name
+    return ""
 
 
 def is_file(audio: object) -> bool:
-    """Whether it is a path, the bytes of a file or a file object, and not samples."""
+    """Returns whether the audio is a path, the bytes of a file or a file object, and not samples."""
     return isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview) or hasattr(audio, "read")
 
 
 def list_of(recordings: Any) -> list[Any]:
-    """Where several recordings are expected, one file will do."""
-    return [recordings] if is_file(recordings) else list(recordings)
+    """Returns the recordings as a list. Where several are expected, one file or one row of samples will do."""
+    is_samples = isinstance(recordings, np.ndarray) and recordings.ndim <= 1 and recordings.dtype.kind in "fiuc"
+    is_one = is_samples or is_file(recordings)
+    is_many = isinstance(recordings, Iterable) and not isinstance(recordings, Mapping)
+    require(is_one or is_many, f"recordings are a file or a list, not this {type(recordings).__name__}")
+    listed = [recordings] if is_one else list(recordings)
+    for name in map(name_of, listed):
+        require(not _NEVER_IN_A_PATH.search(name), f"{name} is not a valid path", AudioError)
+    return listed
 
 
 @contextmanager
 def open_audio(audio: object, sample_rate: float | None = None) -> Iterator[Sound]:
-    """A path, the bytes of a file, a binary file object, or samples at this rate. A path is never a command."""
+    """Opens a path, the bytes of a file, a binary file object, or samples at this rate. A path is never a command."""
     if is_file(audio):
         with _stream_of(audio) as stream, _seekable(stream) as seekable, closing(_decoder(seekable)) as sound:
             yield sound
@@ -73,7 +87,7 @@ def open_audio(audio: object, sample_rate: float | None = None) -> Iterator[Soun
 
 @contextmanager
 def open_clip(clip: Clip) -> Iterator[Sound]:
-    """The whole recording that a line of wav.scp points to. Errors in opening it are named."""
+    """Opens the whole recording that a line of wav.scp points to. Errors in opening it are named."""
     with naming(clip.source, clip.where):
         stream = _stream_of_clip(clip)
     with stream:
@@ -110,9 +124,9 @@ def _decoder(stream: BinaryIO, from_command: bool = False) -> Sound:
 
 def _stream_of(audio: Any) -> AbstractContextManager[BinaryIO]:
     if isinstance(audio, bytes | bytearray | memoryview):
-        return io.BytesIO(audio)
+        return io.BytesIO(bytes(audio))
     if not isinstance(audio, str | os.PathLike):
-        return nullcontext(audio.buffer if isinstance(audio, io.TextIOWrapper) else audio)
+        return nullcontext(audio.buffer if audio is sys.stdin else audio)
     mode = os.stat(audio).st_mode if os.path.exists(audio) else 0
     if not (stat.S_ISREG(mode) or stat.S_ISFIFO(mode)):
         raise AudioError(f"{name_of(audio)} is not an audio file{'' if mode else '; it does not exist'}")
@@ -121,10 +135,9 @@ def _stream_of(audio: Any) -> AbstractContextManager[BinaryIO]:
 
 @contextmanager
 def _seekable(stream: BinaryIO) -> Iterator[BinaryIO]:
-    """What is left of a stream. Many containers keep their index at the end, so a pipe is copied first."""
+    """Yields what is left of a stream. Many containers keep their index at the end, so a pipe is copied first."""
+    require(not isinstance(stream, io.TextIOBase | io.BufferedWriter), _NOT_BINARY, AudioError)
     require(not getattr(stream, "closed", False), "the file is closed; pass it while it is open", AudioError)
-    is_binary_input = not isinstance(stream, io.TextIOBase | io.BufferedWriter)
-    require(is_binary_input, 'a file of audio must be opened with "rb"', AudioError)
     if isinstance(stream, io.FileIO | io.BufferedReader | io.BufferedRandom | io.BytesIO) and stream.seekable():
         position = stream.tell()
         if position in (0, stream.seek(0, io.SEEK_END)):  # At its end, it has just been written or read.
@@ -135,18 +148,29 @@ def _seekable(stream: BinaryIO) -> Iterator[BinaryIO]:
             return
         stream.seek(position)
     with tempfile.SpooledTemporaryFile(SPOOLED_BYTES) as copy:
-        data = stream.read(1 << 20)
+        data = _read_some(stream)
         if not data and hasattr(stream, "seekable") and stream.seekable():  # It stood at its end.
-            data = read_at(stream, 0, 1 << 20)
+            stream.seek(0)
+            data = _read_some(stream)
         while data:
             copy.write(data)
             require(copy.tell() <= MAX_STREAM_BYTES, "the stream is over the limit of 16 GiB", AudioError)
-            data = stream.read(1 << 20)
+            data = _read_some(stream)
         yield cast(BinaryIO, copy)
 
 
+def _read_some(stream: BinaryIO) -> bytes:
+    """Returns the next bytes of a user's file object, which may be anything with a `read`."""
+    try:
+        data = stream.read(1 << 20)
+    except (TypeError, ValueError, EOFError) as error:
+        raise AudioError(f"this {type(stream).__name__} cannot be read as a binary file ({error})") from None
+    require(isinstance(data, bytes | bytearray | memoryview), _NOT_BINARY, AudioError)
+    return data
+
+
 def audio_place(clip: Clip) -> tuple[str, int]:
-    """A file or command, or an archive and an offset. A file that is named like the latter wins."""
+    """Returns a file or command, or an archive and an offset. A file that is named like the latter wins."""
     file, offset = split_offset(clip.source)
     return (file, offset) if offset and not os.path.isfile(os.path.join(clip.cwd, clip.source)) else (clip.source, 0)
 
@@ -161,7 +185,7 @@ def _stream_of_clip(clip: Clip) -> BinaryIO:
 
 
 def _wav_in_archive(file: str, offset: int, cwd: str) -> io.BytesIO:
-    """As Kaldi's wav-copy and extract-segments write them."""
+    """Returns a WAV from an archive that Kaldi's wav-copy or extract-segments wrote."""
     with open_source(file, cwd) as stream:
         stream.seek(offset)
         header = stream.read(8)
@@ -174,7 +198,7 @@ def _wav_in_archive(file: str, offset: int, cwd: str) -> io.BytesIO:
 
 
 def has_random_access(clip: Clip) -> bool:
-    """Whether a part of the recording can be read without all that comes before it."""
+    """Returns whether a part of the recording can be read without all that comes before it."""
     if is_command(clip.source) or audio_place(clip)[1]:
         return False
     # What is wrong with a recording is reported when it is read.
@@ -192,7 +216,7 @@ def _with_channel(sound: Sound, channel: Channel) -> Sound:
 
 
 def require_inside(sound: Sound, clip: Clip) -> None:
-    """As far as the recording's length is known."""
+    """Raises if the clip lies outside the recording, as far as its length is known."""
     sound = _with_channel(sound, clip.channel or 0)
     require((clip.channel or 0) < sound.channels, f"there is no channel {clip.channel} in the recording", AudioError)
     if sound.length is None:
@@ -205,7 +229,7 @@ def require_inside(sound: Sound, clip: Clip) -> None:
 
 
 def clip_blocks(sound: Sound, clip: Clip = WHOLE) -> Iterator[np.ndarray]:
-    """The clip's samples, with all channels."""
+    """Yields the clip's samples, with all channels."""
     require_inside(sound, clip)
     limit = MAX_HOURS * 3600
     too_long = sound.outlasts(clip.start + limit) if clip.end < 0 else clip.end - clip.start > limit
@@ -223,17 +247,18 @@ def clip_blocks(sound: Sound, clip: Clip = WHOLE) -> Iterator[np.ndarray]:
 def read_voices(
     sound: Sound, clip: Clip, channel: Channel, use: Callable[[Blocks], Result]
 ) -> list[tuple[int | None, Result]]:
-    """What `use` makes of each voice's samples, at the recording's rate, and the channel if it is one of several.
+    """Returns each voice's channel, if it is one of several, and what `use` makes of its samples.
 
     There is one voice unless the channel is "each". `use` must read all of its blocks, and may be called again.
     """
     channel = channel if clip.channel is None else clip.channel
+    require(not isinstance(channel, int) or channel >= 0, f"there is no channel {channel}", AudioError)
     sound = _with_channel(sound, channel)
     if sound.channels == 1:
         return [(None, use(mixed(clip_blocks(sound, clip), (0,))))]
     if isinstance(channel, int):
         problem = f"there is no channel {channel}; the audio has {sound.channels}, counted from 0"
-        require(0 <= channel < sound.channels, problem, AudioError)
+        require(channel < sound.channels, problem, AudioError)
         return [(channel, use(mixed(clip_blocks(sound, clip), (channel,))))]
     if channel == "mix":
         return [(None, use(mixed(clip_blocks(sound, clip), range(sound.channels))))]
@@ -256,7 +281,7 @@ def read_voices(
 
 
 def _only_side(sound: Sound, clip: Clip) -> tuple[int, ...]:
-    """A segment whose channels differ may yet be a noisy stretch of one voice, which the whole recording shows."""
+    """Returns the one side of the whole recording. A segment whose channels differ may be a noisy stretch of it."""
     if sound.sides is None and (clip.start, clip.end) != (WHOLE.start, WHOLE.end):
         survey = Survey(sound)
         for block in sound.blocks():

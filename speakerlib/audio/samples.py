@@ -8,7 +8,7 @@ from speakerlib.kaldi.data_dir import Clip
 
 
 def read_samples(sound: Sound, rate: int, channel: Channel, clip: Clip = WHOLE, most: int = TO_THE_END) -> np.ndarray:
-    """As floats at this rate. Reading stops after the `most` samples."""
+    """Returns one voice as floats at this rate. Reading stops after the `most` samples."""
 
     def read(blocks: Blocks) -> np.ndarray:
         parts = [np.zeros(0, np.float32)]
@@ -24,6 +24,6 @@ def read_samples(sound: Sound, rate: int, channel: Channel, clip: Clip = WHOLE, 
 
 
 def samples_of(clip: Clip, rate: int) -> np.ndarray:
-    """With its channels mixed."""
+    """Returns the clip as floats at this rate, with its channels mixed."""
     with open_clip(clip) as sound:
         return read_samples(sound, rate, "mix", clip)

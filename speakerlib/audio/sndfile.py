@@ -10,8 +10,9 @@ from typing import Any, BinaryIO
 import numpy as np
 import soundfile
 
-from speakerlib.audio.headers import Header, Window
+from speakerlib.audio.headers import Header
 from speakerlib.audio.sound import TO_THE_END, Sequential, Sound, finite
+from speakerlib.audio.window import Window
 from speakerlib.errors import AudioError
 
 # Asked about anything else, libsndfile prints its MP3 decoder's complaints and looks for files beside this one.
@@ -32,7 +33,7 @@ _WAV_FORMAT = struct.Struct("<12x4s4xHHI6xH")
 
 
 class Uncompressed(Sound):
-    """It can be read from any sample on."""
+    """A file that can be read from any sample on."""
 
     def __init__(self, file: soundfile.SoundFile) -> None:
         self._file = file
@@ -107,7 +108,7 @@ class PlainWav(Sound):
 
 
 def is_for_libsndfile(head: bytes, size: int) -> bool:
-    """By a file's first bytes. HTK has no signature, so its size must tell."""
+    """Returns whether libsndfile reads a file with these first bytes. HTK has no signature, so its size must tell."""
     count, kind = _HTK.unpack_from(head.ljust(_HTK.size))
     return bool(_CONTAINERS.match(head)) or (kind == b"\0\2\0\0" and size == _HTK.size + 2 * count)
 
@@ -121,7 +122,7 @@ def _open(stream: BinaryIO, header: Header) -> soundfile.SoundFile:
 
 
 def open_sndfile(stream: BinaryIO, header: Header) -> Sound | None:
-    """None for any other audio."""
+    """Returns the file as a sound, or None if it is left to FFmpeg."""
     if header.head.startswith(b"RIFF") and header.start >= _WAV_FORMAT.size:
         chunk, encoding, channels, rate, bits = _WAV_FORMAT.unpack_from(header.head)
         if (chunk, encoding, bits) == (b"fmt ", 1, 16) and channels and rate:

@@ -11,10 +11,11 @@ from types import SimpleNamespace
 import cffi
 import numpy as np
 import pytest
+import soundfile
 from media import RATE, Pipe, encoded, samples_of, voice, wav
 
 from helpers import write
-from speakerlib import Stream
+from speakerlib import InputError, Stream, diarize, group
 from speakerlib.data.recordings import hear
 from speakerlib.errors import AudioError
 from speakerlib.frontend.settings import FrontEnd
@@ -72,7 +73,7 @@ def test_bytes_and_streams_read_as_their_file(data):
     latin = write(os.fsdecode(b"caf\xe9:1 |"), data)
     zipped = gzip.open(io.BytesIO(gzip.compress(data)))  # noqa: SIM115
     with latin.open("rb") as file:
-        streams = [file, file, just_written, embedded, zipped, Pipe(data), io.TextIOWrapper(io.BytesIO(data))]
+        streams = [file, file, just_written, embedded, zipped, Pipe(data)]
         for audio in ["fifo", latin, data, bytearray(data), memoryview(data), *streams]:
             np.testing.assert_array_equal(samples_of(audio), FLOATS)
         assert not file.closed
@@ -94,6 +95,18 @@ def test_bytes_and_streams_read_as_their_file(data):
         (io.StringIO("text"), None, '"rb"'),
         ("gone.wav", None, "^gone.wav is not an audio file"),
         (".", None, "not an audio file"),
+        ("a\0.wav", None, "not an audio file"),
+        (3, RATE, "a path, bytes"),
+        ({"array": FLOATS}, RATE, "a path, bytes"),
+        (FLOATS + 0j, RATE, "complex"),
+        (FLOATS.astype(object), RATE, "object"),
+        ([[0.0, 0.1], [0.0]], RATE, "a path, bytes"),
+        (io.TextIOWrapper(io.BytesIO(wav(FLOATS))), None, '"rb"'),
+        (SimpleNamespace(read=lambda size: "text"), None, '"rb"'),
+        (soundfile.SoundFile(io.BytesIO(wav(FLOATS))), None, '"rb"'),
+        (gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(wav(FLOATS))[:999])), None, "cannot be read"),
+        (ctypes.create_string_buffer(SHORTS.tobytes()), RATE, "frombuffer"),
+        *((FLOATS, rate, "sample_rate=") for rate in (0, -1, np.nan, np.inf, True, "16000", 10**400)),
     ],
     ids=lambda _: "",
 )
@@ -110,6 +123,18 @@ def test_a_temporary_file_is_read_from_its_start_until_it_is_closed(make):
             np.testing.assert_array_equal(samples_of(file), FLOATS)
     with pytest.raises(AudioError, match="closed"):
         hear(file, None, FrontEnd(), None)
+
+
+@pytest.mark.parametrize("recordings", [None, 3, {"array": FLOATS}, ["a\0.wav"], "\ud800.wav"], ids=ascii)
+def test_what_is_no_list_of_recordings_is_refused(recordings):
+    with pytest.raises(InputError):
+        group(recordings)
+
+
+@pytest.mark.parametrize("channel", [-1, 1.5, "left", [0]], ids=repr)
+def test_a_bad_channel_is_refused(channel):
+    with pytest.raises(InputError, match="channel"):
+        diarize(FLOATS, RATE, channel=channel)
 
 
 RAW = SHORTS.tobytes()
