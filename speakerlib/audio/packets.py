@@ -15,6 +15,7 @@ from speakerlib.errors import AudioError, require
 _LARGEST_OVERHEAD = 1024  # The bytes that a container usually puts between two packets, at most.
 _ZEROS = bytes(_LARGEST_OVERHEAD)
 _MOST_SEARCHED = 1 << 24  # Bytes of one skipped stretch.
+_INDEX_NAMES = (b"idx1", b"ix0", b"JUNK", b"\x1c\x53\xbb\x6b")  # Those of AVI, its padding, and Matroska's cues.
 
 # By FFmpeg's names for the formats.
 _BROADCAST = ("mpegts", "mpeg")  # Their overhead and padding have no limit, so only zeros show damage.
@@ -69,7 +70,8 @@ class Packets:
         return size / self._file.size if self._zeros_in(0, size) else 0.0
 
     def _note_skipped(self, start: int, end: int, may_be_padding: bool = False) -> None:
-        if read_at(self._file, start, 8).startswith(TAGS):
+        head = read_at(self._file, start, 32)
+        if head.startswith(TAGS) or any(name in head for name in _INDEX_NAMES):
             return
         zeros = 0 if may_be_padding else self._zeros_in(start, end)
         self._zeroed += zeros
