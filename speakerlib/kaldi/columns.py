@@ -14,7 +14,8 @@ from urllib.parse import quote
 import numpy as np
 
 from speakerlib.errors import InputError, require
-from speakerlib.kaldi.layout import Columns, Kind, Layout, csv_reader, find_layout, trimmed
+from speakerlib.kaldi.fields import Columns, Kind
+from speakerlib.kaldi.layout import SEPARATOR_NAMES, Layout, csv_reader, find_layout, trimmed
 from speakerlib.kaldi.lists import read_blocks
 from speakerlib.kernels import text as kernels
 from speakerlib.kernels.buffers import aligned, aligned_copy
@@ -140,8 +141,8 @@ class _Splitter:
         plain = lines
         if self.layout.separator:
             plain = self._as_plain_lines(first, lines, self.layout.separator)
-            width = len(columns.used)
-            columns = columns.renumbered(columns.used.index)
+            width = len(columns)
+            columns = {field: column for column, field in enumerate(columns)}
         if not plain.isascii():
             plain = re.sub(r"[^\S\n]", " ", plain)  # The kernel knows only ASCII's white space.
         encoded = plain.encode()
@@ -156,7 +157,8 @@ class _Splitter:
 
     def _as_plain_lines(self, first: int, lines: str, separator: str) -> str:
         """The used cells between spaces, each row on the line where it ended."""
-        used = self.layout.columns.used
+        used = list(self.layout.columns.values())
+        score = list(self.layout.columns).index("score") if self.layout.decimal_comma else None
         needed = max(used) + 1
         originals = io.StringIO(lines).readlines()
         plain = [""] * len(originals)
@@ -170,8 +172,8 @@ class _Splitter:
                 if not all(cells):
                     empty = used[cells.index("")] + 1
                     raise InputError(f"{self.path}:{first + line}: column {empty} is empty; fill it or delete the row")
-                if self.layout.decimal_comma:
-                    cells[-1] = cells[-1].translate(_SWAP_POINT_AND_COMMA)
+                if score is not None:
+                    cells[score] = cells[score].translate(_SWAP_POINT_AND_COMMA)
                 if _SPACE.search("".join(cells)):  # As in the ids that are made from people's names.
                     cells = [_SPACE.sub(lambda space: quote(space[0]), cell) for cell in cells]
                 plain[line] = " ".join(cells)
@@ -181,8 +183,9 @@ class _Splitter:
 
     def _wrong_line(self, first: int, lines: str, line: int) -> InputError:
         found = lines.split("\n")[line].strip()[:80]
+        separators = SEPARATOR_NAMES[self.layout.separator]
         return InputError(
-            f"{self.path}:{first + line}: expected {self.layout.width} fields between {self.layout.separator_name} "
+            f"{self.path}:{first + line}: expected {self.layout.width} fields between {separators} "
             f"({self.kind.usual_line}), found {found!r}"
         )
 

@@ -1,8 +1,7 @@
 """Trial lists and score files, held as arrays so that millions of lines are cheap."""
 
-import re
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
@@ -10,31 +9,10 @@ import numpy as np
 
 from speakerlib.errors import InputError, first_few, require
 from speakerlib.kaldi.columns import Block, Column, Map, Numbered, read_columns, score_lines
-from speakerlib.kaldi.layout import Kind
+from speakerlib.kaldi.fields import LABELLED_SCORE_FILE, LABELS, SCORE_FILE, TRIAL_LIST, Kind
 from speakerlib.kaldi.spelling import is_audio_path, respelled, with_side
 from speakerlib.runtime.files import atomic_file
 
-_TARGET = ("target", "tgt", "1", "1.0", "true", "yes", "genuine", "same", "match")
-_NONTARGET = (
-    *("nontarget", "non-target", "non_target", "imp", "0", "0.0", "false", "no", "impostor", "imposter", "different"),
-    *("nomatch", "no-match", "no_match", "nonmatch", "non-match", "non_match", "mismatch"),
-)
-_LABELS = dict.fromkeys(_TARGET, True) | dict.fromkeys(_NONTARGET, False)
-_NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
-
-_TRIAL_LIST = Kind(
-    usual_line="model utterance target|nontarget",
-    value_name=re.compile("label|(is)?(target(type)?|same(speaker)?|match|genuine)|key|(ground)?truth|trialstatus"),
-    is_value=lambda word: word.lower() in _LABELS,
-    value_is_optional=True,
-)
-_SCORE_FILE = Kind(
-    usual_line="model utterance score",
-    value_name=re.compile("scores?|llr"),
-    is_value=lambda word: bool(_NUMBER.fullmatch(word)),
-    value_is_optional=False,
-)
-_LABELLED_SCORE_FILE = replace(_SCORE_FILE, truth_name=re.compile("label|(is)?target(type)?|(ground)?truth"))
 _WRITE_BLOCK = 1 << 16
 
 
@@ -67,7 +45,7 @@ def read_trials(path: Path, mapped: Map = map, known: Container[str] = ()) -> Tr
 
     `known` holds the ids of the models and utterances that exist. An id among them is never respelled.
     """
-    (models, utterances), labels = _read_rows(path, _TRIAL_LIST, known, _labels, mapped)
+    (models, utterances), labels = _read_rows(path, TRIAL_LIST, known, _labels, mapped)
     require(models[0], f"{path} holds no trials")
     tests_are_paths = is_audio_path(utterances[0][0])
     require(
@@ -83,7 +61,7 @@ def read_trials(path: Path, mapped: Map = map, known: Container[str] = ()) -> Tr
 
 def read_scores(path: Path, known: Container[str] = (), with_labels: bool = False) -> tuple[Trials, np.ndarray]:
     """Reads "model utterance score", and the other layouts of docs/formats.md, some of which hold labels too."""
-    kind = _LABELLED_SCORE_FILE if with_labels else _SCORE_FILE
+    kind = LABELLED_SCORE_FILE if with_labels else SCORE_FILE
     (models, utterances, *truth), scores = _read_rows(path, kind, known, Block.numbers, map)
     require(scores is not None or not models[0], f"{path} has no column named score")
     labels = None
@@ -91,7 +69,7 @@ def read_scores(path: Path, known: Container[str] = (), with_labels: bool = Fals
         labels = _are_same(*truth)
     elif truth:
         [(words, word_of_row)] = truth
-        if others := [word for word in words if word.lower() not in _LABELS]:
+        if others := [word for word in words if word.lower() not in LABELS]:
             labels = _are_same(models, utterances)  # bob writes "claimed_person real_person utterance score".
             real_person = np.zeros(len(words), int)
             real_person[word_of_row] = utterances[1]
@@ -99,7 +77,7 @@ def read_scores(path: Path, known: Container[str] = (), with_labels: bool = Fals
             require(is_bobs, f"{path}: {others[0][:40]!r} stands beside a score, but is not target or nontarget")
             [utterances] = truth
         else:
-            labels = np.array([_LABELS[word.lower()] for word in words]).take(word_of_row)
+            labels = np.array([LABELS[word.lower()] for word in words]).take(word_of_row)
     trials = _trials(path, models, utterances, labels, known, rename_paths=False)
     return trials, np.empty(0) if scores is None else scores
 
@@ -115,9 +93,9 @@ def _read_rows(
     """The models, the utterances and any columns of truth as they are written, and the labels or scores if any."""
 
     def parse(block: Block) -> tuple[list[Numbered], np.ndarray | None]:
-        values = None if block.columns.value is None else read_values(block, block.columns.value)
-        truth = map(block.numbered, block.columns.truth)
-        return [block.numbered(block.columns.model), _utterances(block), *truth], values
+        values = read_values(block, block.columns[kind.value]) if kind.value in block.columns else None
+        truth = [block.numbered(block.columns[name]) for name in ("truth", "claimed", "real") if name in block.columns]
+        return [block.numbered(block.columns["model"]), _utterances(block), *truth], values
 
     columns = [Column(), Column()]
     values = []
@@ -131,10 +109,10 @@ def _read_rows(
 
 
 def _utterances(block: Block) -> Numbered:
-    segments, segment_of_row = block.numbered(block.columns.utterance)
-    if block.columns.side is None:
+    segments, segment_of_row = block.numbered(block.columns["utterance"])
+    if "side" not in block.columns:
         return segments, segment_of_row
-    sides, side_of_row = block.numbered(block.columns.side)
+    sides, side_of_row = block.numbered(block.columns["side"])
     pairs, pair_of_row = np.unique(segment_of_row.astype(np.int64) * len(sides) + side_of_row, return_inverse=True)
     return [with_side(segments[pair // len(sides)], sides[pair % len(sides)]) for pair in pairs.tolist()], pair_of_row
 
@@ -142,10 +120,10 @@ def _utterances(block: Block) -> Numbered:
 def _labels(block: Block, column: int) -> np.ndarray:
     words, word_of_row = block.numbered(column)
     for number, word in enumerate(words):
-        if word.lower() not in _LABELS:
+        if word.lower() not in LABELS:
             where = block.where(int(np.argmax(word_of_row == number)))
             raise InputError(f"{where}: the label {word[:40]!r} is neither target nor nontarget")
-    return np.array([_LABELS[word.lower()] for word in words]).take(word_of_row)
+    return np.array([LABELS[word.lower()] for word in words]).take(word_of_row)
 
 
 def _trials(

@@ -114,10 +114,11 @@ def test_other_columns_may_hold_anything():
         saved("", "{m} {u} {score} {label}"),
         saved("Scores\n\nmodel;utterance;score;\n", "{m};{u};{score};").replace(".", ","),
         saved("", '"{m}","{u}","{score}"').replace(".", ","),
+        saved("", "{m}\t{u}\t{score}").replace(".", ","),
         saved("modelid\tsegmentid\tside\tLLR\n", "{m}\t{u}\ta\t{score}"),
         saved(",score,utterance,model,seconds\n", "{n},{score:e},{u},{m},3"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_saved_score_file_is_the_clean_one(blocks, text):
     trials = read_trials(write("trials", saved("", "{m} {u} {label}")))
@@ -138,6 +139,7 @@ def test_a_saved_score_file_is_the_clean_one(blocks, text):
         (read_trials, "model,utterance,label\n", "holds no trials"),
         (read_trials, "m,a,target\n".encode("utf-16"), "save it as UTF-8"),
         (read_scores, "m,a,0,5\nm,b,1,25\n", "x:1: expected 3 fields between commas"),
+        (read_scores, "V1, V2, LLR\nCy Wu a 1.25\nCy Wu, b, -1.5\nAl, c, 2\n", "x:2: expected 3 fields between commas"),
         (read_scores, "m,a,2\nm,b,1,25\n", "x:2: expected 3 fields between commas"),
         (read_scores, "m;a;0,5\nm;b;1.234,5\n", "x:2: .* is not a finite number"),
         (read_scores, "m,a,1\nTotal,,1\n", "x:2: column 2 is empty"),
@@ -168,6 +170,7 @@ def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
         ("1 7 0", ["1", "7"], "1 7"),
         ("1 7 0", ["7", "0"], "7 0"),
         ("Ana Mari\u0301a,u,target", ["Ana%20Mar\xeda"], "Ana%20Mar\xeda u"),
+        ("speaker\ttest\nAna Li\tcall 1", [], "Ana%20Li call%201"),
         ("m call.sph b target", ["call_A", "call_B"], "m call_B"),
         ("m call.sph a target", ["call"], "m call"),
         ("m call.sph a target", ["call.sph"], "m call.sph"),
