@@ -29,7 +29,7 @@ from speakerlib.local.corpus import INFO
 from speakerlib.pipeline.plan import Plan, Row, Speakers
 from speakerlib.runtime.code import code_digest
 from speakerlib.runtime.engine import Engine
-from speakerlib.runtime.files import checksum, file_checksum, fingerprint, read_json, stamp
+from speakerlib.runtime.files import file_checksum, fingerprint, read_json, stamp
 from speakerlib.scorers.base import Scorer
 from speakerlib.scorers.learning import learners
 from speakerlib.scorers.registry import create_scorer, identity
@@ -43,12 +43,6 @@ SETS = ("train", "enroll", "test", "strangers", "everything")
 _SCORE_FILES = ("scores", "raw_scores", "identified", "cost.json", "metrics.json", "llr")
 _AUDIO_LIBRARIES = ("av", "soundfile", "soxr")
 _SIMULATED_SETS = ("train", "enroll", "everything")
-
-
-@cache
-def _code(module: str) -> tuple[str, str]:
-    """Of the module that does a stage's work, with all that it imports, and of the lines that call it."""
-    return code_digest(module), checksum(Path(__file__).with_name("stages.py").read_bytes())
 
 
 def _contents(folder: Path) -> Any:
@@ -77,7 +71,7 @@ class Experiment:
         self._scores: dict[str, Product] = {}
 
     def product(self, kind: str, module: str, *depends_on: Any) -> Product:
-        key = fingerprint(self.plan.root, _code(module), *depends_on)
+        key = fingerprint(self.plan.root, code_digest(module), *depends_on)
         return Product(kind, self.plan.root / CACHE / f"{kind}-{key}", key)
 
     def make(self, fills: Mapping[Product, Callable[[Path], None]]) -> None:
@@ -190,7 +184,7 @@ class Experiment:
             trials = file_checksum(self.data.require() / "trials")
             system = asdict(row.system) | {"scorer": identity(create_scorer(row.system.scorer))}
             key = fingerprint(
-                _code(scoring.__name__), self.models(row.em).identity, tests, trials, system, self.plan.top
+                code_digest(scoring.__name__), self.models(row.em).identity, tests, trials, system, self.plan.top
             )
             self._scores[row.label] = Product("scores", self.output / "results" / row.label, key, _SCORE_FILES)
         return self._scores[row.label]

@@ -60,14 +60,10 @@ def test_a_stage_notices_the_code_that_it_depends_on(here):
         return kinds_up_to_date(done.stderr)
 
     run()
-    for file, kept in (
-        ("reporting/plots.py", ["data", "features", "ubm", "models", "gmm"]),
-        ("scorers/gmm.py", ["data", "features", "ubm", "models"]),
-        ("frontend/chain.py", ["data"]),
-    ):
-        with Path("code/speakerlib", file).open("a") as stream:
-            stream.write("EDITED = True\n")
-        assert run() == kept, file
+    assert run() == ["data", "features", "ubm", "models", "gmm"]
+    with Path("code/speakerlib/frontend/chain.py").open("a") as stream:
+        stream.write("EDITED = True\n")
+    assert run() == []
 
 
 def test_force_makes_the_running_stages_again(cli, to_scores):

@@ -1,34 +1,16 @@
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from helpers import write
+from helpers import CHECKOUT, write
 
-FILES = {
-    "boxed/__init__.py": "",
-    "boxed/scorer.py": "def score():\n    import sibling.inner, library\n",
-    "boxed/deep/maths.py": "",
-    "boxed/weights.txt": "",
-    "lone.py": "def score():\n    from beside import (\n        helper,\n    )\n",
-    "beside.py": "import os, further, library\nfrom tools import SIGN\nfrom loose.named import *\n",
-    "tools/__init__.py": "from .signs import SIGN\n",
-    "tools/signs.py": "import far\n",
-    "far.py": "",
-    "sibling/__init__.py": "",
-    "sibling/inner.py": "",
-    "loose/named.py": "",
-    "loose/other.py": "",
-    "library/__init__.py": "",
-    "library-1.dist-info/RECORD": "library/__init__.py,,\n",
-    "boxed-1.dist-info/RECORD": "boxed/scorer.py,,\nsibling/inner.py,,\n",
-    "further.py": "",
-    "unrelated.py": "",
-}
+FILES = ["boxed/__init__.py", "boxed/scorer.py", "boxed/deep/maths.py", "boxed/weights.txt", "lone.py", "beside.py"]
 
 
-def digests():
-    code = "import boxed.scorer, lone; from speakerlib.runtime.code import code_digest as d; print(d('boxed.scorer'), d('lone'))"
+def digests(*modules):
+    code = f"import {', '.join(modules)}; from speakerlib.runtime.code import code_digest; print(*map(code_digest, {modules}))"
     return subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.split()
 
 
@@ -37,19 +19,26 @@ def digests():
     [
         ("boxed/deep/maths.py", [True, False]),
         ("boxed/weights.txt", [True, False]),
-        ("further.py", [False, True]),
-        ("tools/signs.py", [False, True]),
-        ("far.py", [False, True]),
-        ("loose/named.py", [False, True]),
-        ("sibling/inner.py", [True, False]),
-        ("loose/other.py", [False, False]),
+        ("boxed/.scorer.py.swp", [False, False]),
+        ("lone.py", [False, True]),
+        ("beside.py", [False, True]),
+        ("notes.txt", [False, False]),
         ("library/__init__.py", [False, False]),
-        ("unrelated.py", [False, False]),
     ],
 )
-def test_a_plugin_counts_with_all_its_code(edited, changed):
-    for name, text in FILES.items():
-        write(name, text)
-    before = digests()
+def test_a_plugin_counts_with_its_whole_package(edited, changed):
+    for name in FILES:
+        write(name, "")
+    before = digests("boxed.scorer", "lone")
     write(edited, "EDITED = True\n")
-    assert [old != new for old, new in zip(before, digests(), strict=True)] == changed
+    assert [old != new for old, new in zip(before, digests("boxed.scorer", "lone"), strict=True)] == changed
+
+
+def test_two_installs_of_one_version_share_their_tables():
+    """The copy is in another place, has other times, and has folders in place of the checkout's links."""
+    ours = digests("speakerlib.scorers")
+    ignored = shutil.ignore_patterns("__pycache__", "fitted", "cohort")
+    shutil.copytree(CHECKOUT / "speakerlib", "speakerlib", ignore=ignored, copy_function=shutil.copy)
+    assert digests("speakerlib.scorers") == ours
+    write("speakerlib/local/demo.py", "EDITED = True\n")
+    assert digests("speakerlib.scorers") != ours
