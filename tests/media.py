@@ -73,6 +73,7 @@ class Track(NamedTuple):
     rate: int = RATE
     language: str = "und"
     disposition: int = 0
+    options: dict | None = None  # For the encoder.
 
 
 def muxed(kind, *tracks, video_seconds=0, **options):
@@ -87,7 +88,8 @@ def muxed(kind, *tracks, video_seconds=0, **options):
             stream.metadata["language"] = track.language
             stream.disposition = int(track.disposition)
             stream.codec_context.bit_rate = 48000 * stream.codec_context.channels
-            stream.codec_context.options = {"aac_coder": "fast"} if track.codec == "aac" else {"compression_level": "0"}
+            quick = {"aac_coder": "fast"} if track.codec == "aac" else {"compression_level": "0"}
+            stream.codec_context.options = track.options or quick
         container.start_encoding()
         for number in range(5 * video_seconds):
             picture = av.VideoFrame.from_ndarray(np.zeros((48, 32), np.uint8), "yuv420p")

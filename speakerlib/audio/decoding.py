@@ -82,7 +82,8 @@ class TrackDecoder:
             previous_size = size
             ends_badly = ends_badly and not size
             for samples in decoded:
-                time = samples.pts * tick if tick and samples.pts is not None else None
+                # What the decoder still held at the end carries an outdated timestamp.
+                time = samples.pts * tick if tick and size and samples.pts is not None else None
                 samples.pts = None  # The queue that gathers frames would object to gaps.
                 seconds = samples.samples / samples.sample_rate
                 self._seconds += seconds

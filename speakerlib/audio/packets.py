@@ -44,10 +44,10 @@ class Packets:
                 size, index = packet.size, packet.stream_index
                 if size:
                     start = packet.pos or end
-                    if end and start - end > _LARGEST_OVERHEAD:
+                    if not end:
+                        self._note_start(start)
+                    elif start - end > _LARGEST_OVERHEAD:
                         self._note_skipped(end, start)
-                    elif not end and self._format == "ogg":
-                        self.skipped = self._zeros_in(0, start)
                     end = max(start, end) + size
                     self._latest[index] = packet
                     if index == own:
@@ -69,6 +69,13 @@ class Packets:
         size = (self.first and self.first.pos) or 0
         return size / self._file.size if self._zeros_in(0, size) else 0.0
 
+    def _note_start(self, start: int) -> None:
+        """Notes whether the first packets were skipped, which the size of the header would hide."""
+        if self._format == "ogg":
+            self.skipped = self._zeros_in(0, start)
+        elif self._format == "avi" and b"movi" not in read_at(self._file, start - 32, 32):
+            self.most_skipped = start
+
     def _note_skipped(self, start: int, end: int, may_be_padding: bool = False) -> None:
         head = read_at(self._file, start, 32)
         if head.startswith(TAGS) or any(name in head for name in _INDEX_NAMES):
@@ -89,8 +96,7 @@ class Packets:
         if end and self._file.size - end > _LARGEST_OVERHEAD:
             is_page = self._format == "ogg" and b"OggS" in read_at(self._file, end, _LARGEST_OVERHEAD)
             require(not is_page, BROKEN_OFF.format(end), AudioError)
-            knows_its_end = bool(self._container.duration) and self._format not in _BROADCAST
-            self._note_skipped(end, self._file.size, may_be_padding=knows_its_end)
+            self._note_skipped(end, self._file.size, may_be_padding=self._format == "ogg")
         problem = f"the file is damaged; {self._zeroed} of its {self._file.size} bytes have become zeros"
         require(self._zeroed <= MOST_DAMAGE * self._file.size + LONGEST_PADDING, problem, AudioError)
 

@@ -68,6 +68,11 @@ def test_jitter_changes_no_sample():
         np.testing.assert_array_equal(samples_of(muxed("matroska", track))[: 11 * RATE], steady[: 11 * RATE])
 
 
+def test_long_opus_frames_lose_no_sample():
+    track = Track(SPEECH, "libopus", options={"frame_duration": "120", "b": "6000"})
+    assert len(samples_of(muxed("ogg", track))) == len(SPEECH)
+
+
 @pytest.mark.parametrize("first_seconds", [0.7, 5])
 @pytest.mark.parametrize(
     "encode",
