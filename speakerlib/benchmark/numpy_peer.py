@@ -1,6 +1,6 @@
 """The same scores from tuned NumPy: float32 products on pieces that stay in cache, with the features in memory.
 
-It runs as a program of its own, so that BLAS gets the environment that `commands.run` gives it.
+It runs as a program of its own, so that BLAS gets the environment that `timer.run` gives it.
 """
 
 import sys
@@ -10,40 +10,39 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from speakerlib.benchmark.commands import Run, peers_environment, report_work, run
-from speakerlib.benchmark.workloads import Workload
-from speakerlib.data.dataset import Dataset
+from speakerlib.benchmark.inputs import Task
+from speakerlib.benchmark.timer import Run, report_work, run
 from speakerlib.gmm.model import DiagGmm
-from speakerlib.kaldi.trials import read_trials
-from speakerlib.store.models import Models
+from speakerlib.kaldi.script import read_script
+from speakerlib.kaldi.trials import read_trials, write_scores
 
 _TOP = 5
 _PIECE_FRAMES = 512  # The fastest of 64 to 4096.
 _BATCH_TESTS = 256  # They share one product with the speakers.
 
 
-def score(scorer: str, workload: Workload, out: Path) -> Run:
-    """`scorer` is gmm or linear. The trials' scores are saved as an array."""
-    words = [scorer, workload.models, workload.data, workload.trials, out]
-    return run([sys.executable, "-m", __name__, *words], peers_environment())
+def score(scorer: str, task: Task, out: Path) -> Run:
+    """Writes the scores of a task's trials by the scorer gmm or linear."""
+    speakers = task.exported(read_trials(task.trials).models)
+    return run(sys.executable, "-m", __name__, scorer, task.ubm, task.data, task.trials, out, *speakers)
 
 
 def _ubm_matrix(ubm: DiagGmm) -> np.ndarray:
-    """[x, 1, x**2] times this is each component's log likelihood."""
+    """Returns the matrix that turns [x, 1, x**2] into each component's log likelihood."""
     precisions = 1 / ubm.variances
     constants = np.log(ubm.weights) - 0.5 * (ubm.means**2 * precisions + np.log(ubm.variances)).sum(axis=1)
     return np.vstack([(ubm.means * precisions).T, constants, -0.5 * precisions.T]).astype(np.float32)
 
 
 def _speaker_rows(ubm: DiagGmm, means: np.ndarray) -> np.ndarray:
-    """(speakers, M, D + 1). [x, 1] times a row is that component's log ratio to the UBM's."""
+    """Returns (speakers, M, D + 1). [x, 1] times a row is that component's log ratio to the UBM's."""
     slopes = (means - ubm.means) / ubm.variances
     constants = -0.5 * (slopes * (means + ubm.means)).sum(axis=-1, keepdims=True)
     return np.concatenate([slopes, constants], axis=-1, dtype=np.float32)
 
 
 def _align(frames: np.ndarray, ubm_matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """[x, 1], and the best components of each frame with their posteriors, both (frames, top)."""
+    """Returns [x, 1], and the best components of each frame with their posteriors, both (frames, top)."""
     extended = np.hstack([frames, np.ones((len(frames), 1), np.float32), frames * frames])
     components = np.empty((_TOP, len(frames)), np.intp)
     likelihoods = np.empty((_TOP, len(frames)), np.float32)
@@ -64,7 +63,7 @@ def _align(frames: np.ndarray, ubm_matrix: np.ndarray) -> tuple[np.ndarray, np.n
 def gmm_scores(
     tests: list[np.ndarray], claims: list[np.ndarray], ubm_matrix: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-    """(tests, speakers), where claimed. One batched product was faster than sparse ones, or one for each component."""
+    """Returns (tests, speakers), where claimed. One batched product is faster than sparse ones."""
     scores = np.zeros((len(tests), len(rows)))
     for frames, claimed, own_scores in zip(tests, claims, scores, strict=True):
         inputs, components, posteriors = _align(frames, ubm_matrix)
@@ -76,7 +75,7 @@ def gmm_scores(
 
 
 def linear_scores(tests: list[np.ndarray], ubm_matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """(tests, speakers). A sparse product gives each test's statistics."""
+    """Returns (tests, speakers). A sparse product gives each test's statistics."""
     scores = np.empty((len(tests), len(rows)))
     statistics = np.empty((_BATCH_TESTS, *rows.shape[1:]), np.float32)
     for start in range(0, len(tests), _BATCH_TESTS):
@@ -91,15 +90,13 @@ def linear_scores(tests: list[np.ndarray], ubm_matrix: np.ndarray, rows: np.ndar
     return scores
 
 
-def _main(scorer: str, folder: str, data: str, trial_list: str, out: str) -> None:
-    models = Models.open(Path(folder))
+def _main(scorer: str, ubm_file: str, data: str, trial_list: str, out: str, *speakers: str) -> None:
+    ubm = DiagGmm.read(Path(ubm_file))
     trials = read_trials(Path(trial_list))
-    entries = Dataset(Path(data)).entries
+    entries = read_script(Path(data, "feats.scp"))
     tests = [np.array(entries[key].read(), np.float32) for key in trials.utterances]
-    enrolled = {speaker.name: speaker for speaker in models.index}
-    means = models.statistics([enrolled[name] for name in trials.models]).map_means(models.ubm)
-    rows = _speaker_rows(models.ubm, means)
-    ubm_matrix = _ubm_matrix(models.ubm)
+    rows = _speaker_rows(ubm, np.array([DiagGmm.read(Path(file)).means for file in speakers]))
+    ubm_matrix = _ubm_matrix(ubm)
     is_claimed = np.zeros((len(tests), len(rows)), bool)
     is_claimed[trials.utterance_index, trials.model_index] = True
     claims = [np.flatnonzero(row) for row in is_claimed]
@@ -107,7 +104,7 @@ def _main(scorer: str, folder: str, data: str, trial_list: str, out: str) -> Non
     start = time.perf_counter()
     scores = gmm_scores(tests, claims, ubm_matrix, rows) if scorer == "gmm" else linear_scores(tests, ubm_matrix, rows)
     report_work(time.perf_counter() - start)
-    np.save(out, scores[trials.utterance_index, trials.model_index])
+    write_scores(Path(out), trials, scores[trials.utterance_index, trials.model_index])
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def wav_copies(data: Path, out: Path) -> None:
 
 
 def write_turns(path: Path, data: Path, voices: int, seconds: int) -> None:
-    """A turn is the start of an utterance. Whoever has run out of utterances says them again."""
+    """Writes a recording in which the first speakers take turns. Each turn is the start of one of their utterances."""
     clips = read_clips(data)
     utterances = by_speaker(read_speakers(data, clips))
     speakers = cycle([cycle(utterances[name]) for name in sorted(utterances)[:voices]])
@@ -64,6 +64,7 @@ def encode(wav: Path, path: Path) -> None:
 
 
 def linked_files(data: Path, count: int, folder: Path) -> Path:
+    """Returns a folder of so many of the data directory's files, which repeat if they are too few."""
     folder.mkdir(parents=True, exist_ok=True)
     for number, clip in enumerate(islice(cycle(read_clips(data).values()), count)):
         if not (link := folder / f"{number}.wav").exists():
