@@ -7,20 +7,20 @@ from speakerlib.errors import AudioError, DamagedStoreError, InputError, Unknown
 
 if TYPE_CHECKING:
     from speakerlib.api import Recognizer
-    from speakerlib.blind import diarize, group
+    from speakerlib.blind import compare, diarize, group
+    from speakerlib.diarization.grouping import Member
+    from speakerlib.diarization.searching import Hit
+    from speakerlib.diarization.stream import Stream
+    from speakerlib.diarization.turns import Turn
     from speakerlib.evaluation.ranking import REJECTED
     from speakerlib.gmm.model import DiagGmm
     from speakerlib.gmm.statistics import Statistics
+    from speakerlib.recognition.answers import Answer
+    from speakerlib.recognition.people import Recording
+    from speakerlib.recognition.policy import Match
     from speakerlib.reporting.timeline import Timeline
     from speakerlib.scorers.base import Batch, Scorer
-    from speakerlib.search.comparison import compare
-    from speakerlib.search.decisions import Match
     from speakerlib.system import System
-    from speakerlib.timeline.answering import Answer
-    from speakerlib.timeline.grouping import Member
-    from speakerlib.timeline.live import Stream
-    from speakerlib.timeline.searching import Hit
-    from speakerlib.timeline.turns import Turn
 
 __all__ = [
     "REJECTED",
@@ -34,6 +34,7 @@ __all__ = [
     "Match",
     "Member",
     "Recognizer",
+    "Recording",
     "Scorer",
     "Statistics",
     "Stream",
@@ -47,17 +48,18 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Answer": "timeline.answering",
-    "Hit": "timeline.searching",
-    "Member": "timeline.grouping",
-    "Stream": "timeline.live",
+    "Answer": "recognition.answers",
+    "Hit": "diarization.searching",
+    "Member": "diarization.grouping",
+    "Stream": "diarization.stream",
     "Timeline": "reporting.timeline",
-    "Turn": "timeline.turns",
+    "Turn": "diarization.turns",
     "diarize": "blind",
     "group": "blind",
     "Recognizer": "api",
-    "compare": "search.comparison",
-    "Match": "search.decisions",
+    "Recording": "recognition.people",
+    "compare": "blind",
+    "Match": "recognition.policy",
     "DiagGmm": "gmm.model",
     "Statistics": "gmm.statistics",
     "REJECTED": "evaluation.ranking",

@@ -1,39 +1,45 @@
 """The Python interface to a model directory."""
 
+import logging
 import os
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from speakerlib.audio.folders import with_folders_opened
 from speakerlib.audio.reading import Channel, list_of, name_of
-from speakerlib.data.frames import join
+from speakerlib.builtin import builtin
 from speakerlib.data.names import display_name, speaker_id
-from speakerlib.data.recordings import Audio, hear_voice
-from speakerlib.errors import AudioError, UnknownSpeakerError, first_few, require
+from speakerlib.data.speech import Audio, extract_speech, opened, speech_of_voice
+from speakerlib.diarization.conversation import Conversation
+from speakerlib.diarization.searching import Hits, search
+from speakerlib.diarization.several_voices import has_several_voices
+from speakerlib.diarization.stream import Stream, latest_match
+from speakerlib.diarization.turns import checked_count, named_turns
+from speakerlib.errors import AudioError, InputError, as_input_errors, printable, require
 from speakerlib.evaluation.detection import Costs
 from speakerlib.frontend.settings import FrontEnd
+from speakerlib.recognition import people
+from speakerlib.recognition.advice import Added, similar_people
+from speakerlib.recognition.answers import Answer, Decide, Read, Side, answer_all, answer_one
+from speakerlib.recognition.conversion import create_gallery, editing_speakers
+from speakerlib.recognition.embedding import embed
+from speakerlib.recognition.matcher import Matcher
+from speakerlib.recognition.policy import DECISION_PRIOR, FEWEST_FRAMES, Match, Policy
 from speakerlib.reporting.timeline import Timeline
 from speakerlib.runtime.engine import Engine, one_blas_thread
-from speakerlib.runtime.options import checked
+from speakerlib.runtime.options import checked, checked_path
 from speakerlib.scorers.registry import create_scorer
-from speakerlib.search.advice import Added, report, soundalikes
-from speakerlib.search.conversion import create_gallery, editing_speakers
-from speakerlib.search.decisions import DECISION_PRIOR, FEWEST_FRAMES, Match, Policy
-from speakerlib.search.recognition import Question, Recognition
-from speakerlib.store.editing import writing
-from speakerlib.store.forgetting import forget
-from speakerlib.store.models import Models, builtin, reading
+from speakerlib.store.directory import ModelDirectory, reading
+from speakerlib.store.editing import Writer, writing
+from speakerlib.store.purging import purge_cache
 from speakerlib.system import System
-from speakerlib.timeline.answering import Answer, Listener
-from speakerlib.timeline.live import Stream, latest_match
-from speakerlib.timeline.searching import Hits, search
-from speakerlib.timeline.turns import checked_count, named_turns
-from speakerlib.training.enrolment import add_recordings, new_recordings, simulation_of
+from speakerlib.training.enrolment import simulation_of
+
+log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -43,8 +49,8 @@ class Recognizer:
 
     Decisions minimise the expected cost, where `p_target` is the prior that a claim is true or that the
     voice is enrolled. `c_fa` is by default the calibration's: 3.5 for the built-in one, or else 1. `threshold`
-    decides on the score instead. By default, scores come from the system that the directory is calibrated for.
-    Another `system` gives scores without probabilities. `nj` limits the threads.
+    decides on the score instead. By default, scores come from the directory's default system. A `system` that the
+    directory has no calibration for gives scores without probabilities. `nj` limits the threads.
     """
 
     def __init__(
@@ -62,187 +68,276 @@ class Recognizer:
         require(isinstance(system, System | None), f"system= takes a System, such as System({system!r})")
         if system and system.scorer:
             create_scorer(system.scorer)  # Refuses a bad one now.
-        self._policy = Policy.chosen(p_target, c_miss, c_fa, threshold)
-        self._folder = Path(models).absolute()
+        folder = checked_path(models, "models")
+        self._folder = folder.absolute()
         self._choice = system or System()
         self._channel = checked(channel, Channel, "channel")
         self._engine = Engine(checked(nj, int | None, "nj"))
         self._within_nj: AbstractContextManager[None] = one_blas_thread if nj else nullcontext()
-        self._recognition = Recognition(Models.open(Path(models)), self._choice, self._engine)
+        policy = Policy.chosen(p_target, c_miss, c_fa, threshold)
+        self._matcher_of = partial(Matcher, choice=self._choice, policy=policy, engine=self._engine)
+        with as_input_errors():
+            self._matcher = self._matcher_of(ModelDirectory.open(folder))
 
     @classmethod
     def create(cls, models: str | os.PathLike[str], **options: Any) -> Self:
         """Makes an empty gallery on the built-in background, in a new or empty folder, and opens it."""
-        cls(builtin().folder, **options)  # Refuses bad options before anything is written.
-        create_gallery(Path(models))
+        background = builtin().directory
+        cls(background.folder, **options)  # Refuses bad options before anything is written.
+        with as_input_errors():
+            create_gallery(checked_path(models, "models"), background)
         return cls(models, **options)
 
-    def _consult(self, action: Callable[[Recognition], Result]) -> Result:
-        """On the present revision, since another process may have added or removed someone."""
+    def _current(self, action: Callable[[Matcher], Result]) -> Result:
+        """Runs an action on the present revision, since another process may have added or removed someone."""
 
-        def on_revision(models: Models) -> Result:
-            recognition = self._recognition
-            if recognition.models is not models:
-                recognition = self._recognition = Recognition(models, self._choice, self._engine)
-            return action(recognition)
+        def on_revision(directory: ModelDirectory) -> Result:
+            matcher = self._matcher
+            if matcher.directory is not directory:
+                matcher = self._matcher = self._matcher_of(directory)
+            return action(matcher)
 
-        with self._within_nj:
-            return reading(self._folder, on_revision, self._recognition.models)
+        with self._within_nj, as_input_errors():
+            return reading(self._folder, on_revision, self._matcher.directory)
+
+    def _ready(self, question: Callable[[Matcher], Decide]) -> tuple[Matcher, Decide]:
+        """Opens all that a question needs before any audio is read, since a pipe cannot be read a second time."""
+
+        def prepare(matcher: Matcher) -> tuple[Matcher, Decide]:
+            decide = question(matcher)
+            decide([])
+            return matcher, decide
+
+        return self._current(prepare)
+
+    def _identifying(self, top: int = 1) -> tuple[Matcher, Decide]:
+        require(checked(top, int, "top") >= 1, f"top={top} must be at least 1")
+        return self._ready(lambda matcher: partial(matcher.identify, top=top))
+
+    def _verifying(self, speaker: str) -> tuple[Matcher, Decide]:
+        return self._ready(lambda matcher: partial(matcher.verify, speaker))
+
+    def _reader(self, matcher: Matcher, sample_rate: float | None) -> Read:
+        front_end = matcher.directory.front_end
+
+        def read(audio: Audio) -> list[Side]:
+            with opened(audio, sample_rate) as source:
+                sides = extract_speech(source, front_end, self._channel)
+                return [Side(audio, own, has_several_voices(builtin(), source, own, front_end)) for own in sides]
+
+        return read
+
+    def _conversation(self, matcher: Matcher, sample_rate: float | None, audio: Audio) -> Conversation:
+        with opened(audio, sample_rate) as source:
+            return Conversation.of(source, self._channel, builtin(), matcher.directory.front_end)
 
     @property
     def speakers(self) -> list[str]:
         """The enrolled names, in the order of `score_features`."""
-        return self._consult(lambda now: [display_name(now.models.index.at(place).name) for place in now.sorted_places])
+        return self._current(lambda now: list(map(display_name, sorted(own.name for own in now.directory.index))))
 
     @property
     def is_calibrated(self) -> bool:
-        return self._consult(lambda now: now.calibrated is not None)
+        return self._current(lambda now: now.calibrator is not None)
 
     @property
     def costs(self) -> Costs:
-        """Those that decide."""
-        return self._consult(lambda now: self._policy.following(now.calibrated).costs)
+        """The prior and the costs by which decisions are made."""
+        return self._current(lambda now: now.policy.costs)
 
     def _front_end(self) -> FrontEnd:
-        return self._consult(lambda now: now.models.front_end)
+        return self._current(lambda now: now.directory.front_end)
 
     def features(self, audio: Audio, sample_rate: float | None = None) -> np.ndarray:
-        """(frames of speech, D), by the front end that the models were made with."""
-        return hear_voice(audio, sample_rate, self._front_end(), self._channel).frames
+        """Returns (frames of speech, D), by the front end that the models were made with."""
+        return speech_of_voice(audio, sample_rate, self._front_end(), self._channel).frames
 
     def score_features(self, features: np.ndarray) -> np.ndarray:
-        """One score for each of `speakers`, from finished (frames, D) features."""
+        """Returns one score for each of `speakers`, from finished (frames, D) features."""
+        matrix = _as_matrix(features)
 
-        def score(now: Recognition) -> np.ndarray:
-            frames = join([np.asarray(features)], ["the features"], now.models.ubm.dim, "the UBM")
-            return now.gallery().score(frames)[0, now.sorted_places]
+        def score(now: Matcher) -> np.ndarray:
+            gallery = now.gallery()
+            return gallery.models.score(gallery.models.frames_of([matrix], "the features"))[0, gallery.by_name]
 
-        return self._consult(score)
+        return self._current(score)
 
     def embed(self, audio: Audio, sample_rate: float | None = None, *, scorer: Any = None) -> np.ndarray:
-        """The recording as one vector. By default it is an i-vector if the models have them, or else a supervector."""
+        """Returns the recording as one vector: by default an i-vector if the models have them, or a supervector."""
+        choice = System(scorer).overriding(self._choice)
         frames = self.features(audio, sample_rate)
         require(len(frames), f"{name_of(audio) or 'the audio'} holds no speech", AudioError)
-        spec = System(scorer).overriding(self._choice).scorer
 
-        def vector(now: Recognition) -> np.ndarray:
-            return now.embedder(spec).vectors(join([frames], ["the audio"], now.models.ubm.dim, "the UBM"))[0]
+        def vector(now: Matcher) -> np.ndarray:
+            models = now.embedder(choice)
+            return embed(models, models.frames_of([frames]))[0]
 
-        return self._consult(vector)
-
-    def _who(self, top: int) -> Question:
-        require(checked(top, int, "top") >= 1, f"top={top} must be at least 1")
-        return self._consult(lambda now: now.who(top))
-
-    def _whether(self, speaker: str) -> Question:
-        return self._consult(lambda now: now.whether(speaker))
-
-    def _answer(self, question: Question, audio: Audio, sample_rate: float | None) -> list[Match]:
-        with self._within_nj:
-            return self._listener(question, sample_rate).answer(audio)
-
-    def _listener(self, question: Question, sample_rate: float | None) -> Listener:
-        return Listener(
-            question, self._policy.following(question.judge.calibrated), sample_rate, self._channel, self._engine
-        )
-
-    def rank(self, audio: Audio, sample_rate: float | None = None, *, top: int = 5) -> list[Match]:
-        """The `top` most likely speakers, best first. At most the first is accepted."""
-        return self._answer(self._who(top), audio, sample_rate)
+        return self._current(vector)
 
     def identify(self, audio: Audio, sample_rate: float | None = None) -> Match:
-        """Who is speaking. The match's `speaker` is None unless it is accepted."""
+        """Says who is speaking. The match's `speaker` is None unless it is accepted."""
         return self.rank(audio, sample_rate, top=1)[0]
 
+    def rank(self, audio: Audio, sample_rate: float | None = None, *, top: int = 5) -> list[Match]:
+        """Returns the `top` most likely speakers, best first. At most the first is accepted."""
+        matcher, decide = self._identifying(top)
+        with self._within_nj:
+            return answer_one(self._reader(matcher, sample_rate), decide, audio)
+
     def verify(self, speaker: str, audio: Audio, sample_rate: float | None = None) -> Match:
-        """Whether this is the claimed speaker."""
-        return self._answer(self._whether(speaker), audio, sample_rate)[0]
+        """Says whether this is the claimed speaker."""
+        matcher, decide = self._verifying(speaker)
+        with self._within_nj:
+            return answer_one(self._reader(matcher, sample_rate), decide, audio)[0]
 
     def rank_all(self, recordings: Iterable[Audio], sample_rate: float | None = None, *, top: int = 5) -> list[Answer]:
-        """`rank` for many recordings at once, on every thread. A bad one gets an error, and the others go on."""
-        return self._answer_all(self._who(top), recordings, sample_rate)
+        """Does `rank` for many recordings at once, on every thread. A bad one gets an error, and the others go on."""
+        matcher, decide = self._identifying(top)
+        with self._within_nj:
+            return answer_all(self._reader(matcher, sample_rate), decide, list_of(recordings), self._engine)
 
     def verify_all(self, speaker: str, recordings: Iterable[Audio], sample_rate: float | None = None) -> list[Answer]:
-        """`verify` for many recordings, as in `rank_all`."""
-        return self._answer_all(self._whether(speaker), recordings, sample_rate)
-
-    def _answer_all(self, question: Question, given: Iterable[Audio], sample_rate: float | None) -> list[Answer]:
+        """Does `verify` for many recordings, as in `rank_all`."""
+        matcher, decide = self._verifying(speaker)
         with self._within_nj:
-            return self._listener(question, sample_rate).answer_all(list_of(given))
-
-    def _who_decidedly(self) -> Question:
-        problem = f"{self._folder} has no calibration for this system to tell strangers by; give threshold="
-        require(self.is_calibrated or self._policy.threshold is not None, problem)
-        return self._who(1)
+            return answer_all(self._reader(matcher, sample_rate), decide, list_of(recordings), self._engine)
 
     def timeline(self, audio: Audio, sample_rate: float | None = None, *, speakers: int | None = None) -> Timeline:
-        """Who speaks when. Strangers are numbered. `speakers` is the number of voices, if it is known."""
+        """Says who speaks when. Strangers are numbered. `speakers` is the number of voices, if it is known."""
         speakers = checked_count(speakers)
-        question = self._who_decidedly()
+        matcher, _ = self._identifying()
+        problem = f"{self._folder} has no calibration for this system to tell strangers by; give threshold="
+        require(matcher.calibrator or matcher.policy.threshold is not None, problem)
         with self._within_nj:
-            listener = self._listener(question, sample_rate)
-            conversation = listener.conversation(audio)
-            turns = named_turns(listener, conversation, speakers)
-        return Timeline(turns, conversation.seconds, name_of(audio))
+            conversation = self._conversation(matcher, sample_rate, audio)
+            return Timeline(named_turns(matcher, conversation, speakers), conversation.seconds, name_of(audio))
 
     def search(self, speaker: str, recordings: Iterable[Audio], sample_rate: float | None = None) -> Hits:
-        """The turns that may be this speaker's, best first. A folder stands for the audio in it."""
-        question = self._whether(speaker)
+        """Returns the turns that may be this speaker's, best first. A folder stands for the audio in it."""
+        matcher, _ = self._verifying(speaker)
         found, errors = with_folders_opened(list_of(recordings))
         with self._within_nj:
-            hits = search(self._listener(question, sample_rate), found)
+            hits = search(matcher, speaker, partial(self._conversation, matcher, sample_rate), found)
         hits.errors[:0] = errors
         return hits
 
     def stream(self, sample_rate: float) -> Stream:
-        """For live audio: `feed` it chunks, and ask for the `match` at any time."""
+        """Returns a stream for live audio: `feed` it chunks, and ask for the `match` at any time."""
 
         def answer(window: np.ndarray) -> Match:
+            matcher, _ = self._identifying()
             with self._within_nj:
-                return latest_match(self._listener(self._who(1), sample_rate), window)
+                return latest_match(matcher, self._conversation(matcher, sample_rate, window))
 
         stream = Stream(sample_rate, answer)
         stream.match()  # Refuses an empty gallery or an unsuitable rate now.
         return stream
 
+    @contextmanager
+    def _writing(self) -> Iterator[tuple[Writer, ModelDirectory]]:
+        with self._within_nj, as_input_errors(), writing(self._folder) as writer:
+            yield writer, writer.directory
+
     def add(self, speaker: str, *recordings: Audio, sample_rate: float | None = None) -> Added:
         """Adds a speaker, or extends one. Returns how many of the recordings were new, as an int that says more."""
         require(recordings, f"there is no recording of {speaker} to add")
+        self._current(lambda now: people.require_free_name(now.directory, speaker_id(speaker, now.directory)))
         front_end = self._front_end()
-        simulation = self._consult(lambda now: simulation_of(now.models))
-        listen = partial(
-            hear_voice, sample_rate=sample_rate, front_end=front_end, channel=self._channel, simulation=simulation
-        )
-        voices = list(self._engine.map(listen, recordings, "reading"))
-        for audio, voice in zip(recordings, voices, strict=True):
-            problem = f"{name_of(audio) or 'the audio'} holds no speech; nothing was added"
-            require(voice.speech_frames >= FEWEST_FRAMES, problem, AudioError)
-        with self._within_nj, writing(self._folder) as writer:
-            models = writer.models
-            require(models.front_end == front_end, f"{self._folder} was enrolled anew meanwhile; add {speaker} again")
-            key = speaker_id(speaker, models)
-            new = new_recordings(models, key, voices)
-            others = self._consult(lambda now: soundalikes(now, key, list(new.values()), self._policy))
-            if new:
-                with editing_speakers(writer, models, self._engine) as edit:
-                    add_recordings(models, edit, key, new, self._engine)
-        known = models.index.get(key)
-        frame_seconds = front_end.mfcc.frame_shift / 1000
-        seconds = frame_seconds * sum(len(voice.frames) for voice in new.values())
-        return report(speaker, len(new), seconds, seconds + frame_seconds * (known.frames if known else 0), others)
+        simulation = self._current(lambda now: simulation_of(now.directory))
 
-    def remove(self, *speakers: str) -> None:
-        """Erases their data from the model directory, and from the cache of the folder recipe that made it."""
-        with self._within_nj, writing(self._folder) as writer:
-            models = writer.models
-            cohort = models.background.cohort
-            keys = [name if name in cohort else speaker_id(name, models) for name in speakers]
-            if unknown := [
-                name for name, key in zip(speakers, keys, strict=True) if not (key in models or key in cohort)
-            ]:
-                problem = f"{first_few(unknown)}: not enrolled in {self._folder}; speakerlib speakers lists who is"
-                raise UnknownSpeakerError(problem)
-            forget(models, keys)  # First, so that a removal that is cut short can be repeated.
-            with editing_speakers(writer, models, self._engine) as edit:
+        def read(audio: Audio) -> people.NewRecording:
+            speech = speech_of_voice(audio, sample_rate, front_end, self._channel, simulation)
+            problem = f"{name_of(audio) or 'the audio'} holds no speech; nothing was added"
+            require(speech.speech_frames >= FEWEST_FRAMES, problem, AudioError)
+            return people.NewRecording(name_of(audio), speech)
+
+        given = list(self._engine.map(read, recordings, "reading"))
+        with self._writing() as (writer, directory):
+            require(
+                directory.front_end == front_end, f"{self._folder} was enrolled anew meanwhile; add {speaker} again"
+            )
+            key = speaker_id(speaker, directory)
+            new = people.only_new(directory, key, given)
+            known = directory.index.get(key)
+            added = Added(len(new))
+            added.seconds = directory.frame_seconds * sum(len(own.speech.frames) for own in new.values())
+            added.total_seconds = added.seconds + directory.frame_seconds * (known.frames if known else 0)
+            added.sounds_like = self._current(
+                lambda now: similar_people(now, key, [own.speech for own in new.values()])
+            )
+            if new:
+                with editing_speakers(writer, directory, self._engine) as edit:
+                    people.add_recordings(directory, edit, key, new, self._engine)
+        for other in added.sounds_like:
+            log.warning("a recording of %s sounds like %s, who is enrolled too", printable(speaker), printable(other))
+        return added
+
+    def recordings(self, speaker: str) -> list[people.Recording]:
+        """Lists what a speaker was enrolled from, oldest first."""
+        return self._current(
+            lambda now: people.listed_recordings(now.directory, people.enrolled_key(now.directory, speaker))
+        )
+
+    def remove(self, *speakers: str, recording: Audio | None = None, sample_rate: float | None = None) -> None:
+        """Erases their data from the model directory, and from the cache of the folder recipe that made it.
+
+        With `recording`, it erases only that one of a speaker's `recordings`, given as its audio, id or name.
+        """
+        if recording is not None:
+            require(len(speakers) == 1, "recording= takes one speaker")
+            self._remove_recording(speakers[0], recording, sample_rate)
+            return
+        with self._writing() as (writer, directory):
+            cohort = _own_cohort(directory)
+            in_cohort = [name for name in speakers if isinstance(name, str) and name in cohort]
+            keys = [name if name in in_cohort else people.enrolled_key(directory, name) for name in speakers]
+            # The cache goes first, so that a removal that is cut short can be repeated.
+            purge_cache(directory, list(people.names_in_cache(directory, keys)))
+            with editing_speakers(writer, directory, self._engine) as edit:
                 for key in keys:
                     edit.remove(key)
+                    if key in cohort:
+                        del edit.manifest.background.cohort[key]
+
+    def _remove_recording(self, speaker: str, recording: Audio, sample_rate: float | None) -> None:
+        content = None
+        # A name serves even if its file is gone or damaged.
+        with suppress(AudioError) if isinstance(recording, str | os.PathLike) else nullcontext():
+            content = people.digest_of(self.features(recording, sample_rate))
+        with self._writing() as (writer, directory):
+            key = people.enrolled_key(directory, speaker)
+            found = people.find_recording(directory, key, name_of(recording), content)
+            if not found.date:  # A recipe may have enrolled it.
+                purge_cache(directory, list(people.names_in_cache(directory, [key])))
+            with editing_speakers(writer, directory, self._engine) as edit:
+                people.remove_recording(directory, edit, key, found.id)
+
+    def rename(self, speaker: str, name: str) -> None:
+        """Gives a speaker another name, which no one else may have."""
+        with self._writing() as (writer, directory):
+            old = people.enrolled_key(directory, speaker)
+            new = speaker_id(name, directory)
+            if new == old:
+                return
+            cohort = _own_cohort(directory)
+            require(
+                new not in directory and new not in cohort, f"{name} is in {self._folder} already; choose another name"
+            )
+            people.require_free_name(directory, new)
+            with editing_speakers(writer, directory, self._engine) as edit:
+                people.rename(directory, edit, old, new)
+                if old in cohort:
+                    edit.manifest.background.cohort[new] = edit.manifest.background.cohort.pop(old)
+
+
+def _own_cohort(directory: ModelDirectory) -> set[str]:
+    """Returns the cohort's speakers but for the built-in ones, who are no one that the user knows."""
+    shipped = builtin().directory.background.cohort
+    return {name for name, member in directory.background.cohort.items() if member != shipped.get(name)}
+
+
+def _as_matrix(features: Any) -> np.ndarray:
+    with suppress(TypeError, ValueError):
+        if (matrix := np.asarray(features)).dtype.kind in "fiu":
+            return matrix
+    raise InputError(f"the features must be a matrix of numbers, not {type(features).__name__}")

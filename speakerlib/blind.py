@@ -1,17 +1,49 @@
-"""What needs no enrolled people: the built-in background separates voices and groups recordings."""
+"""The Python interface that needs no enrolled people. It works on the built-in background."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 
 from speakerlib.audio.folders import with_folders_opened
 from speakerlib.audio.reading import Channel, list_of, name_of
-from speakerlib.data.recordings import Audio
+from speakerlib.builtin import builtin
+from speakerlib.data.speech import Audio, opened, speech_of_voice
+from speakerlib.diarization.conversation import Conversation
+from speakerlib.diarization.grouping import Grouping, Member
+from speakerlib.diarization.turns import blind_turns, checked_count
+from speakerlib.recognition.comparison import Comparison, compare_speech, simulation_for
+from speakerlib.recognition.policy import DECISION_PRIOR, Policy
 from speakerlib.reporting.timeline import Timeline
 from speakerlib.runtime.engine import Engine, one_blas_thread
 from speakerlib.runtime.options import checked
-from speakerlib.store.models import builtin
-from speakerlib.timeline.grouping import Member, group_recordings
-from speakerlib.timeline.listening import Conversation
-from speakerlib.timeline.turns import blind_turns, checked_count
+
+
+def compare(
+    first: Audio,
+    second: Audio,
+    sample_rate: float | None = None,
+    *,
+    p_target: float = DECISION_PRIOR,
+    c_miss: float = 1.0,
+    c_fa: float | None = None,
+    threshold: float | None = None,
+    channel: Channel = None,
+    nj: int | None = None,
+) -> Comparison:
+    """Says whether the same person is speaking in both. It stores nothing. The options are those of `Recognizer`."""
+    background = builtin()
+    policy = Policy.chosen(p_target, c_miss, c_fa, threshold)
+    engine = Engine(checked(nj, int | None, "nj"))
+    read = partial(
+        speech_of_voice,
+        sample_rate=sample_rate,
+        front_end=background.front_end,
+        channel=checked(channel, Channel, "channel"),
+        simulation=simulation_for(background),
+    )
+    with one_blas_thread:
+        comparison = compare_speech(background, list(engine.map(read, [first, second])), policy, engine)
+    return replace(comparison, candidate=name_of(first) or "the first recording")
 
 
 def diarize(
@@ -22,12 +54,14 @@ def diarize(
     channel: Channel = None,
     nj: int | None = None,
 ) -> Timeline:
-    """Who speaks when, as numbered voices. `speakers` is their number, if it is known."""
+    """Says who speaks when, as numbered voices. `speakers` is their number, if it is known."""
     speakers = checked_count(speakers)
+    channel = checked(channel, Channel, "channel")
     engine = Engine(checked(nj, int | None, "nj"))
+    with opened(audio, sample_rate) as source:
+        conversation = Conversation.of(source, channel, builtin(), builtin().front_end)
     with one_blas_thread:
-        heard = Conversation.heard(audio, sample_rate, checked(channel, Channel, "channel"), builtin().front_end)
-        return Timeline(blind_turns(heard, speakers, engine), heard.seconds, name_of(audio))
+        return Timeline(blind_turns(conversation, speakers, engine), conversation.seconds, name_of(audio))
 
 
 def group(
@@ -39,9 +73,8 @@ def group(
     nj: int | None = None,
 ) -> list[Member]:
     """Sorts recordings of one person each by voice. A folder stands for the audio in it, and bad ones get errors."""
-    speakers = checked_count(speakers)
     engine = Engine(checked(nj, int | None, "nj"))
+    grouping = Grouping(builtin(), checked(channel, Channel, "channel"), checked_count(speakers), engine)
     found, errors = with_folders_opened(list_of(recordings))
     with one_blas_thread:
-        members = group_recordings(found, sample_rate, checked(channel, Channel, "channel"), speakers, engine)
-    return members + [Member(None, error=error) for error in errors]
+        return grouping.of_recordings(found, sample_rate) + [Member(None, error=error) for error in errors]

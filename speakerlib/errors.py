@@ -1,7 +1,9 @@
 """The exceptions that stand for a mistake in the user's input, and safe ways to quote that input."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 _LONGEST_QUOTE = 200
 # Control characters, line separators, the overrides and isolates of text direction, and what is not Unicode text.
@@ -31,6 +33,16 @@ class DamagedStoreError(InputError):
 def require(condition: object, message: str, error: type[InputError] = InputError) -> None:
     if not condition:
         raise error(message)
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    """Turns a failure of the file system, such as a folder that may not be written, into an `InputError`."""
+    try:
+        yield
+    except OSError as error:
+        place = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes | os.PathLike) else "the output"
+        raise InputError(f"{place}: {error.strerror}" if error.strerror else str(error)) from error
 
 
 def first_few(names: Sequence[str], limit: int = 5) -> str:

@@ -8,7 +8,7 @@ from speakerlib.steps.cli.job import Job
 def add(job: Job) -> None:
     from speakerlib.api import Recognizer
     from speakerlib.errors import printable
-    from speakerlib.search.advice import ENOUGH_SECONDS
+    from speakerlib.recognition.advice import ENOUGH_SECONDS
     from speakerlib.steps.cli.answers import recordings
 
     name = job.word("speaker")

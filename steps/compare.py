@@ -13,7 +13,7 @@ _TWO_FILES = replace(
 
 
 def compare(job: Job) -> None:
-    from speakerlib.search import comparison
+    from speakerlib import blind
     from speakerlib.steps.cli.answers import decision_options, figures, recordings, write_rows
 
     names = job.typed["audio"]
@@ -21,7 +21,7 @@ def compare(job: Job) -> None:
     for path in job.paths("audio"):
         require(not path.is_dir(), f"{path} is a folder; compare takes two recordings")
     first, second = recordings(job)
-    match = comparison.compare(first, second, **decision_options(job))
+    match = blind.compare(first, second, **decision_options(job))
     row = {"first": names[0], "second": names[1], "decision": match.decision, **figures(match)}
     write_rows(job, list(row), [row])
 

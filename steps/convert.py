@@ -8,16 +8,16 @@ _DROP = keys.path_key("drop", "NAME", "the scorer whose stored tables are to go"
 
 
 def convert(job: Job) -> None:
-    from speakerlib.search.conversion import describe, store_tables
-    from speakerlib.search.decisions import system_of
-    from speakerlib.store.models import Models
+    from speakerlib.recognition.calibrator import system_of
+    from speakerlib.recognition.conversion import describe, store_tables
+    from speakerlib.store.directory import ModelDirectory
 
-    system = system_of(Models.open(job.path("models")), job.system())
+    system = system_of(ModelDirectory.open(job.path("models")), job.system())
     print(describe(store_tables(job.path("models"), system, job.engine)))
 
 
 def drop(job: Job) -> None:
-    from speakerlib.search.conversion import drop_tables
+    from speakerlib.recognition.conversion import drop_tables
 
     drop_tables(job.path("models"), job.word("drop"))
 

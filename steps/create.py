@@ -8,11 +8,12 @@ _MODELS = keys.out_folder("the model directory to make", name="models", is_model
 
 
 def create(job: Job) -> None:
+    from speakerlib.builtin import builtin
     from speakerlib.errors import printable
-    from speakerlib.search.conversion import create_gallery
+    from speakerlib.recognition.conversion import create_gallery
 
     folder = job.path("models" if "models" in job.typed else "out")
-    create_gallery(folder)
+    create_gallery(folder, builtin().directory)
     print(f"{printable(str(folder))} is ready; speakerlib add puts people in it")
 
 

@@ -11,8 +11,8 @@ _SCORER = keys.Key(
 
 def embed(job: Job) -> None:
     from speakerlib.data.dataset import Dataset
-    from speakerlib.search.embedding import write_vectors
-    from speakerlib.store.models import reading
+    from speakerlib.recognition.embedding import write_vectors
+    from speakerlib.store.directory import reading
 
     choice = job.system()
     with job.timed():

@@ -48,7 +48,7 @@ def _measure(job: Job, names: Sequence[str]) -> list[dict[str, Any]]:
 
 
 def _is_uncalibrated(path: Path, metrics: dict[str, Any]) -> bool:
-    from speakerlib.search.provenance import provenance_of
+    from speakerlib.recognition.provenance import provenance_of
 
     return "cllr" in metrics and (
         metrics["cllr"] - metrics["min_cllr"] > _CALIBRATION_LOSS or bool(provenance_of(path))

@@ -16,14 +16,14 @@ def export(job: Job) -> None:
     from speakerlib.data.names import speaker_id
     from speakerlib.scorers.gmm import MapScorer
     from speakerlib.scorers.registry import create_scorer
-    from speakerlib.store.models import Models, reading
+    from speakerlib.store.directory import ModelDirectory, reading
 
     scorer = create_scorer(job.system().settled().scorer)
     if not isinstance(scorer, MapScorer):
         raise InputError("export writes MAP models; speakerlib convert stores the others")
     name = job.word("speaker")
 
-    def adapted(models: Models) -> bytes:
+    def adapted(models: ModelDirectory) -> bytes:
         speaker = models.index.get(speaker_id(name, models))
         if speaker is None:
             raise UnknownSpeakerError(f"{name} has no model in {models.folder}; speakerlib speakers lists who has")

@@ -4,53 +4,53 @@ import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from speakerlib.errors import AudioError, first_few, require
+from speakerlib.errors import first_few, require
 from speakerlib.runtime.files import write_text
 from speakerlib.steps.cli import keys
 from speakerlib.steps.cli.command import Command, Form
 from speakerlib.steps.cli.job import Job
 
 if TYPE_CHECKING:
-    from speakerlib.timeline.grouping import Member
+    from speakerlib.diarization.grouping import Member
 
 log = logging.getLogger(__name__)
 
 _UTT2SPK = keys.out_file("with data=, the utt2spk to write", (".txt",))
 
 
-def _finish(members: Sequence["Member"], errors: Sequence[AudioError] = ()) -> None:
+def _finish(members: Sequence["Member"]) -> None:
     from speakerlib.steps.cli.answers import require_no_errors
 
-    heard = [member for member in members if not member.error]
-    if silent := [str(member.recording) for member in heard if not member.speaker]:
+    read = [member for member in members if not member.error]
+    if silent := [str(member.recording) for member in read if not member.speaker]:
         log.warning("%d recordings hold too little speech to be grouped: %s", len(silent), first_few(silent))
-    voices = {member.speaker for member in heard if member.speaker}
-    log.info("%d voices in %d recordings", len(voices), len(heard) - len(silent))
-    require_no_errors([*errors, *(member.error for member in members if member.error)], any_answered=bool(heard))
+    voices = {member.speaker for member in read if member.speaker}
+    log.info("%d voices in %d recordings", len(voices), len(read) - len(silent))
+    require_no_errors([member.error for member in members if member.error], any_answered=bool(read))
 
 
 def group_audio(job: Job) -> None:
     from speakerlib.blind import group
-    from speakerlib.steps.cli.answers import find_recordings, shown_name, write_rows
+    from speakerlib.steps.cli.answers import given_recordings, shown_name, write_rows
 
     for path in job.paths("audio"):
         require(not (path / "wav.scp").is_file(), f"{path} is a Kaldi data directory; give it as data={path}")
     settings = job.settings
     with job.timed():
-        recordings, errors = find_recordings(job)
-        members = group(recordings, speakers=settings.speakers, channel=settings.channel, nj=settings.nj)
+        members = group(given_recordings(job), speakers=settings.speakers, channel=settings.channel, nj=settings.nj)
         rows = [{"file": shown_name(member.recording), **member._asdict()} for member in members if not member.error]
         write_rows(job, ["file", "speaker", *(["channel"] if settings.channel == "each" else [])], rows)
-    _finish(members, errors)
+    _finish(members)
 
 
 def group_data(job: Job) -> None:
-    from speakerlib.timeline.grouping import group_utterances
-    from speakerlib.timeline.turns import checked_count
+    from speakerlib.builtin import builtin
+    from speakerlib.diarization.grouping import Grouping
+    from speakerlib.diarization.turns import checked_count
 
     speakers = checked_count(job.settings.speakers)
     with job.timed():
-        members = group_utterances(job.path("data"), job.settings.channel, speakers, job.engine)
+        members = Grouping(builtin(), job.settings.channel, speakers, job.engine).of_utterances(job.path("data"))
         # Kaldi needs a speaker for every utterance, so one without speech is its own.
         lines = [f"{member.recording} {member.speaker or member.recording}\n" for member in members if not member.error]
         if lines:

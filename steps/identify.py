@@ -7,25 +7,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from speakerlib.errors import require
-from speakerlib.evaluation.ranking import REJECTED, UNKNOWN
+from speakerlib.evaluation.ranking import UNKNOWN
 from speakerlib.runtime.files import write_json
 from speakerlib.steps.cli import keys
 from speakerlib.steps.cli.command import Command, Form
 from speakerlib.steps.cli.job import Job
 
 if TYPE_CHECKING:
-    import numpy as np
-
-    from speakerlib.kaldi.trials import Trials
-    from speakerlib.search.decisions import Match
-    from speakerlib.store.models import Models
+    from speakerlib.recognition.matcher import Matcher
+    from speakerlib.recognition.policy import Match
+    from speakerlib.recognition.scoring import Ranking, Tests
+    from speakerlib.store.directory import ModelDirectory
 
 _METRICS = ".metrics.json"
 _OUT = keys.out_file("with data=, the file to write", keys.TABLE_SUFFIXES, side_files=(_METRICS,))
 
 
 def _rows(matches: "list[Match]") -> Iterator[dict[str, Any]]:
-    """The decision, and then the runners-up."""
+    """Yields the decision, and then the runners-up."""
     from speakerlib.steps.cli.answers import figures
 
     first = matches[0]
@@ -43,23 +42,20 @@ def _rows(matches: "list[Match]") -> Iterator[dict[str, Any]]:
             yield {"speaker": name, **figures(match), "decision": "accept" if match.accepted else "runner_up"}
 
 
+def _utterance_rows(matches: "list[Match]") -> list[dict[str, Any]]:
+    """Where nothing can decide, the table is a ranking, which speakerlib evaluate can read as scores."""
+    rows = list(_rows(matches))
+    if matches[0].decision == "undecided" and matches[0].llr is None:
+        _, best, *others = rows
+        return [best | {"decision": "undecided"}, *others]
+    return rows
+
+
 def identify_audio(job: Job) -> None:
     from speakerlib.steps.cli.answers import deciding_recognizer, write_answers
 
     ask = partial(deciding_recognizer(job).rank_all, top=job.settings.top)
     write_answers(job, ask, ["speaker", "probability", "llr", "score", "decision"], _rows)
-
-
-def _write_table(job: Job, answers: "Trials", scores: "np.ndarray") -> None:
-    from speakerlib.steps.cli.answers import write_rows
-
-    utterances = [answers.models[index] for index in answers.model_index.tolist()]
-    speakers = [answers.utterances[index] for index in answers.utterance_index.tolist()]
-    rows = [
-        {"utterance": utterance, "speaker": speaker, "score": score if score > REJECTED else None}
-        for utterance, speaker, score in zip(utterances, speakers, scores.tolist(), strict=True)
-    ]
-    write_rows(job, ["utterance", "speaker", "score"], rows)
 
 
 def _report(metrics: dict[str, Any], out: Path) -> None:
@@ -71,35 +67,57 @@ def _report(metrics: dict[str, Any], out: Path) -> None:
         write_json(path, metrics) if metrics else path.unlink(missing_ok=True)
 
 
-def identify_data(job: Job) -> None:
-    from speakerlib.kaldi.data_dir import read_optional
+def _write_decisions(job: Job, matcher: "Matcher", data: "Tests") -> "tuple[Ranking, list[str]]":
+    """Writes the table that audio files would get. Returns its order, and the names that its columns stand for."""
+    from speakerlib.recognition.scoring import Ranking, identify_utterances
+    from speakerlib.steps.cli.answers import write_rows
+
+    matches, errors = identify_utterances(matcher, data, job.settings.top)
+    rows = [{"utterance": key, **row} for key, own in matches.items() for row in _utterance_rows(own)]
+    write_rows(job, ["utterance", "speaker", "score", "probability", "llr", "decision"], rows)
+    names = matcher.gallery(job.settings.top).people.names
+    return Ranking.of_matches(matches, names, errors), names
+
+
+def _write_ranking(job: Job, matcher: "Matcher", data: "Tests") -> "tuple[Ranking, list[str]]":
+    """Writes the best models by their scores. Returns that ranking, and the names that its columns stand for."""
     from speakerlib.kaldi.trials import write_scores
-    from speakerlib.search.decisions import system_of
-    from speakerlib.search.gallery import Gallery
-    from speakerlib.search.scoring import Ranking, accuracy, identify, open_tests
-    from speakerlib.store.models import reading
+    from speakerlib.recognition.scoring import Ranking, rank_utterances
 
-    def open_gallery(models: "Models") -> Gallery:
-        return Gallery(models, system_of(models, job.system()), job.engine, job.settings.top)
-
+    for key in ("p_target", "c_miss", "c_fa"):
+        require(key not in job.arguments.groups, f"{key}= needs a table of decisions; end out= in .tsv, .csv or .json")
     threshold = job.settings.threshold
-    out = job.path("out")
-    gallery = reading(job.path("models"), open_gallery)
-    data = open_tests(job.path("data"), gallery.models, job.settings.channel, require_files=False)
-    truth = read_optional(data.folder, "utt2spk") | data.silent
+    gallery = matcher.gallery(job.settings.top)
     is_ambiguous = threshold is not None and UNKNOWN in gallery.speakers
     require(not is_ambiguous, f"a speaker is named {UNKNOWN}, like the open-set answer; rename them")
+    ranking = Ranking.join(rank_utterances(gallery, data, job.settings.top, job.engine))
+    write_scores(job.path("out"), *ranking.as_trials(gallery.speakers, threshold))
+    return ranking, gallery.speakers
+
+
+def identify_data(job: Job) -> None:
+    from speakerlib.kaldi.data_dir import read_optional
+    from speakerlib.recognition.matcher import Matcher
+    from speakerlib.recognition.scoring import accuracy, open_tests
+    from speakerlib.store.directory import reading
+
+    def open_matcher(directory: "ModelDirectory") -> Matcher:
+        matcher = Matcher(directory, job.system(), job.policy(), job.engine)
+        matcher.gallery(job.settings.top)
+        return matcher
+
+    out = job.path("out")
+    matcher = reading(job.path("models"), open_matcher)
+    data = open_tests(job.path("data"), matcher.directory, job.settings.channel, require_files=False)
+    truth = read_optional(data.folder, "utt2spk") | data.silent
+    write = _write_decisions if out.suffix.lower() in (".csv", ".tsv", ".json") else _write_ranking
     with job.timed():
-        answers = Ranking.join(identify(gallery, data, job.settings.top, job.engine))
-        if out.suffix.lower() in (".csv", ".tsv", ".json"):
-            _write_table(job, *answers.as_trials(gallery.speakers, threshold))
-        else:
-            write_scores(out, *answers.as_trials(gallery.speakers, threshold))
-    _report(accuracy(gallery.models, *answers.as_trials(gallery.speakers), truth, threshold), out)
-    if answers.errors:
+        ranking, names = write(job, matcher, data)
+    _report(accuracy(matcher.directory, *ranking.as_trials(names), truth, job.settings.threshold), out)
+    if ranking.errors:
         from speakerlib.steps.cli.answers import require_no_errors
 
-        require_no_errors(answers.errors, any_answered=bool(answers.utterances))
+        require_no_errors(ranking.errors, any_answered=bool(ranking.utterances))
 
 
 COMMAND = Command(
@@ -107,8 +125,8 @@ COMMAND = Command(
     "With audio, says who is speaking and how probable that is, by the directory's calibration. A recording's first "
     "row is the decision, and names a speaker only if that is accept; the runners-up follow. A bad file is named, the "
     'others go on, and the exit status is 1. With data=, of features or audio, writes "utterance model score" for the '
-    "best speakers of each utterance, or a table if out= ends in .tsv, .csv or .json. Where utt2spk gives the truth, "
-    "it prints the accuracy and the N-best curve, and saves them as FILE.metrics.json.",
+    "best speakers of each utterance, or the table of decisions if out= ends in .tsv, .csv or .json. Where utt2spk "
+    "gives the truth, it prints the accuracy and the N-best curve, and saves them as FILE.metrics.json.",
     [
         Form(
             identify_audio,
@@ -118,7 +136,7 @@ COMMAND = Command(
         Form(
             identify_data,
             [keys.MODELS, keys.DATA, _OUT],
-            [keys.TOP, keys.THRESHOLD, keys.CHANNEL, *keys.SYSTEM, keys.ENGINE],
+            [keys.TOP, *keys.DECISION, keys.CHANNEL, *keys.SYSTEM, keys.ENGINE],
         ),
     ],
 )

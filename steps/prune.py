@@ -6,7 +6,7 @@ from speakerlib.steps.cli.job import Job
 
 
 def prune(job: Job) -> None:
-    from speakerlib.search.bank import readable_size
+    from speakerlib.recognition.memory import readable_size
     from speakerlib.store import cache
 
     count, size = cache.prune(job.path("exp"))

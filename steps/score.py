@@ -7,16 +7,16 @@ from speakerlib.steps.cli.job import Job
 
 def score(job: Job) -> None:
     from speakerlib.kaldi.trials import read_trials, write_scores
-    from speakerlib.search.decisions import system_of
-    from speakerlib.search.provenance import note_provenance
-    from speakerlib.search.scoring import KnownIds, gallery_for, open_tests, score_trials
-    from speakerlib.store.models import Models, reading
+    from speakerlib.recognition.calibrator import system_of
+    from speakerlib.recognition.provenance import note_provenance
+    from speakerlib.recognition.scoring import KnownIds, gallery_for, open_tests, score_trials
+    from speakerlib.store.directory import ModelDirectory, reading
 
     engine = job.engine
     choice = job.system()
     out = job.path("out")
 
-    def score_revision(models: Models) -> None:
+    def score_revision(models: ModelDirectory) -> None:
         with job.timed():
             data = open_tests(job.path("data"), models, job.settings.channel)
             trials = read_trials(job.path("trials"), engine.local.map, KnownIds(data, models))
@@ -32,7 +32,7 @@ def score(job: Job) -> None:
 COMMAND = Command(
     "verification: a score for each trial",
     'Writes "model utterance score" for each trial, in the trials\' order. data= holds finished features, or audio, '
-    "which the models' own front end hears. A raw score is the log ratio to the UBM per frame. A trial that is pruned "
+    "for the models' own front end. A raw score is the log ratio to the UBM per frame. A trial that is pruned "
     "or has no speech scores -1000000000.",
     [Form(score, [keys.MODELS, keys.DATA, keys.TRIALS, keys.OUT_FILE], [*keys.SYSTEM, keys.CHANNEL, keys.ENGINE])],
     stage=5,

@@ -17,17 +17,19 @@ def search(job: Job) -> None:
 
     people = answers.deciding_recognizer(job)
     with job.timed():
-        recordings, errors = answers.find_recordings(job)
-        hits = people.search(job.word("speaker"), recordings)
+        hits = people.search(job.word("speaker"), answers.given_recordings(job))
         answers.write_rows(
             job, _COLUMNS, [{"file": answers.shown_name(hit.recording), **hit._asdict()} for hit in hits]
         )
-    searched = len(recordings) - len(hits.errors)
     accepted = sum(hit.decision == "accept" for hit in hits)
     log.info(
-        "searched %s in %d recordings: %d turns listed, %d accepted", clock(hits.seconds), searched, len(hits), accepted
+        "searched %s in %d recordings: %d turns listed, %d accepted",
+        clock(hits.seconds),
+        hits.recordings,
+        len(hits),
+        accepted,
     )
-    answers.require_no_errors([*errors, *hits.errors], any_answered=bool(searched))
+    answers.require_no_errors(hits.errors, any_answered=bool(hits.recordings))
 
 
 COMMAND = Command(

@@ -13,7 +13,7 @@ from speakerlib.steps.cli.command import Command, Form
 from speakerlib.steps.cli.job import Job
 
 if TYPE_CHECKING:
-    from speakerlib.data.recordings import Audio
+    from speakerlib.data.speech import Audio
     from speakerlib.reporting.timeline import Timeline
 
 log = logging.getLogger(__name__)

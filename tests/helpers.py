@@ -13,11 +13,13 @@ import soundfile
 from speakerlib.data import writing
 from speakerlib.data.dataset import Dataset
 from speakerlib.data.frames import join
+from speakerlib.data.speech import extract_speech, opened
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.kaldi.script import read_script
+from speakerlib.recognition.gallery import Gallery
+from speakerlib.recognition.model_set import Pairs
 from speakerlib.runtime.engine import Engine
-from speakerlib.search.gallery import Gallery
-from speakerlib.store.models import Models
+from speakerlib.store.directory import ModelDirectory
 from speakerlib.system import System
 from speakerlib.training.enrolment import Enrolment
 
@@ -64,7 +66,20 @@ def enrolled(ubm, enrolment, cohort=None):
 
 
 def open_gallery(scorer="gmm", jobs=1, **settings):
-    return Gallery(Models.open(Path("models")), System(scorer, **settings).settled(), Engine(jobs))
+    return Gallery(ModelDirectory.open(Path("models")), System(scorer, **settings).settled(), Engine(jobs))
+
+
+def open_models(scorer="gmm", jobs=1, **settings):
+    return open_gallery(scorer, jobs, **settings).models
+
+
+def score_pairs(models, frames, utterances, columns):
+    return models.evidence(frames, Pairs(utterances[:, None], columns[:, None])).scores[:, 0]
+
+
+def speech_in(audio, rate, front_end, channel):
+    with opened(audio, rate) as source:
+        return extract_speech(source, front_end, channel)
 
 
 def frames_of(matrices):
@@ -73,7 +88,7 @@ def frames_of(matrices):
 
 
 def score_matrix(matrices, scorer="gmm", **settings):
-    return open_gallery(scorer, **settings).score(frames_of(matrices))
+    return open_models(scorer, **settings).score(frames_of(matrices))
 
 
 def read_scores(path="scores"):

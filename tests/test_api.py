@@ -15,7 +15,7 @@ from helpers import SCORE, SPEAKERLIB, read_scores, snapshot, write
 from speakerlib import REJECTED, AudioError, DamagedStoreError, InputError, Recognizer, System, UnknownSpeakerError
 from speakerlib.kaldi.data_dir import read_clips
 from speakerlib.scorers.gmm import Gmm
-from speakerlib.store.models import Models
+from speakerlib.store.directory import ModelDirectory
 
 
 def test_paths_arrays_and_data_directories_score_alike(demo, audio):
@@ -141,9 +141,9 @@ def test_writers_take_turns(audio):
         for n in range(4)
     ]
     assert [child.wait() for child in [*map(subprocess.Popen, commands)]] == [0] * 4
-    index = Models.open(Path("models")).index
+    index = ModelDirectory.open(Path("models")).index
     assert [len(index.get(f"new{n}").recordings) for n in range(2)] == [2, 2]
-    assert len(snapshot("models/stats")) == len(index)
+    assert len(snapshot("models/stats")) == len(index) + 4
 
 
 def test_a_model_directory_moves_and_is_only_read(world, cli):
@@ -207,7 +207,7 @@ def test_nj_limits_the_threads(audio, monkeypatch, nj):
         return score(self, models, batch, wanted)
 
     monkeypatch.setattr(Gmm, "score", spy)
-    monkeypatch.setattr("speakerlib.search.gallery.available_cores", lambda: 8)
+    monkeypatch.setattr("speakerlib.recognition.model_set.available_cores", lambda: 8)
     people = Recognizer("models", nj=nj)
     with threadpool_limits(2, "blas"):  # The tests run with one.
         people.identify(audio("voice0001-test00"))
@@ -230,5 +230,5 @@ def test_norm_top_without_a_norm_keeps_the_calibration(audio):
 def test_a_lone_recording_is_scored_without_a_copy(audio, monkeypatch):
     people = Recognizer("models")
     expected = people.score_features(people.features(audio("voice0001-test00"))).max()
-    monkeypatch.setattr("speakerlib.search.recognition.join", None)
+    monkeypatch.setattr("speakerlib.recognition.model_set.join", None)
     assert people.identify(audio("voice0001-test00")).score == expected

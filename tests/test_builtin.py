@@ -12,8 +12,9 @@ import soxr
 import speakerlib
 from helpers import snapshot, write
 from speakerlib import InputError, Recognizer, System
-from speakerlib.search.decisions import Calibrated
-from speakerlib.store.models import Models, builtin
+from speakerlib.builtin import builtin
+from speakerlib.recognition.calibrator import stored_calibrators
+from speakerlib.store.directory import ModelDirectory
 
 
 @pytest.fixture
@@ -22,10 +23,10 @@ def take(demo):
 
 
 def test_it_is_small_whole_and_credited():
-    files = [path for path in builtin().folder.rglob("*") if path.is_file()]
+    files = [path for path in builtin().directory.folder.rglob("*") if path.is_file()]
     assert sum(path.stat().st_size for path in files) < 20e6
-    assert builtin().is_whole()
-    assert "CC BY 4.0" in (builtin().folder / "README.md").read_text()
+    assert builtin().directory.is_whole()
+    assert "CC BY 4.0" in (builtin().directory.folder / "README.md").read_text()
 
 
 def test_a_gallery_grows_from_nothing(take, cli):
@@ -44,10 +45,10 @@ def test_a_gallery_grows_from_nothing(take, cli):
     for name, person in {"cy": 2, "bo": 1, "ana": 0}.items():
         fresh.add(name, take(person), take(person, "enroll01"))
     for person, name in enumerate(["ana", "bo", "cy"]):
-        heard = take(person, "enroll01")
-        match = grown.identify(heard)
+        clip = take(person, "enroll01")
+        match = grown.identify(clip)
         assert match.candidate == name
-        assert match.score == pytest.approx(Recognizer("home").verify(name, heard).score, abs=1e-4)
+        assert match.score == pytest.approx(Recognizer("home").verify(name, clip).score, abs=1e-4)
         other = take(person + 4, "test01")
         assert grown.verify(name, other).llr == pytest.approx(fresh.verify(name, other).llr, abs=1e-3)
     assert grown.identify(np.zeros(16000), 16000).decision == "too_little_speech"
@@ -71,7 +72,7 @@ def test_a_long_test_counts_as_its_pieces_do(take):
 def test_compare_copies_only_the_start_of_a_long_recording(take, monkeypatch):
     samples = np.concatenate([soundfile.read(take(0, f"enroll0{number}"))[0] for number in range(4)])
     whole = speakerlib.compare(samples, take(0, "test00"), 8000).score
-    monkeypatch.setattr("speakerlib.search.comparison._MOST_PIECES", 2)
+    monkeypatch.setattr("speakerlib.recognition.comparison._MOST_PIECES", 2)
     capped = speakerlib.compare(samples, take(0, "test00"), 8000).score
     assert capped != whole
     assert capped > speakerlib.compare(samples, take(1, "test00"), 8000).score
@@ -101,7 +102,7 @@ def test_add_says_what_it_found(take, caplog):
 
 
 def test_compare_is_symmetric_and_stores_nothing(take, cli):
-    before = snapshot(builtin().folder)
+    before = snapshot(builtin().directory.folder)
     same = speakerlib.compare(take(0), take(0, "enroll01"))
     other = speakerlib.compare(take(0), take(1))
     assert same.score > other.score
@@ -112,7 +113,7 @@ def test_compare_is_symmetric_and_stores_nothing(take, cli):
     assert row[2:4] == [other.decision, f"{other.probability:.4f}"]
     cli("compare", take(0), fails="two recordings")
     assert not list(Path().iterdir())
-    assert snapshot(builtin().folder) == before
+    assert snapshot(builtin().directory.folder) == before
 
     samples, rate = soundfile.read(take(0))
     narrow = soxr.resample(samples, rate, 8000)
@@ -122,7 +123,9 @@ def test_compare_is_symmetric_and_stores_nothing(take, cli):
 
 @pytest.fixture
 def write_people(take, monkeypatch):
-    monkeypatch.setattr("speakerlib.pipeline.borrowing.is_too_strange", lambda *_: False)  # As with real voices.
+    monkeypatch.setattr(
+        "speakerlib.pipeline.builtin_baseline.BuiltinBaseline.cannot_judge", lambda *_: False
+    )  # As with real voices.
 
     def write_them(people, recordings):
         for person in range(people):
@@ -154,7 +157,7 @@ def test_keys_that_say_how_to_score_keep_it_in_the_folder_recipe(write_people, t
     cli(run, "frame_step=2", fails="calibrated for frame_step=1 only")
     cli(run, "top_c=3", fails="builtin=false")
     assert "use the built-in background" in cli(run, "selector=exact", "shortlist=1", "top_c=5").out
-    system = Calibrated.of(Models.open(Path("exp/models"))).system
+    system = stored_calibrators(ModelDirectory.open(Path("exp/models")))[0].system
     assert (system.selector, system.shortlist) == ("exact", 1)
     assert Recognizer("exp/models").identify(take(1)).llr is not None
 
@@ -163,8 +166,8 @@ def test_keys_that_say_how_to_score_keep_it_in_the_folder_recipe(write_people, t
 def test_the_folder_recipe_refines_it(write_people, cli, people):
     write_people(people, recordings=6)
     assert "use the built-in background" in cli("run recipe=folder corpus=people exp=exp").out
-    calibrated = Calibrated.of(Models.open(Path("exp/models")))
-    assert calibrated.quality == Calibrated.of(builtin()).quality
+    [calibrated] = stored_calibrators(ModelDirectory.open(Path("exp/models")))
+    assert calibrated.quality == builtin().calibrator.quality
     assert calibrated.calibration.weights[0] == pytest.approx(1, abs=0.1)
     assert (calibrated.calibration.offset == 0) == (people == 1)
     assert Recognizer("exp/models").speakers == [f"p{person}" for person in range(people)]
@@ -182,7 +185,7 @@ def test_calibrate_refines_it_and_never_replaces_it(demo, take, cli):
     cli("calibrate models=home trials=trials scores=scores", fails="refine it with data=")
     words = "calibrate models=home trials=trials", f"data={demo}/data/test"
     assert cli(*words).out == cli(*words).out
-    calibrated = Calibrated.of(Models.open(Path("home")))
+    [calibrated] = stored_calibrators(ModelDirectory.open(Path("home")))
     assert calibrated.quality
     assert 0 < abs(calibrated.calibration.offset) < 1
 

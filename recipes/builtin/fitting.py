@@ -1,4 +1,4 @@
-"""Fits a `Quality` to scenes, by minimising Cllr."""
+"""Fits a `QualityModel` to scenes, by minimising Cllr."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -7,9 +7,19 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from speakerlib.gmm.traits import Traits
+from speakerlib.gmm.measures import QualityMeasures
 from speakerlib.recipes.builtin.scenes import Scene
-from speakerlib.search.quality import COMPANY_SIZE, Company, Familiarity, Quality, Stage, Terms, length_terms
+from speakerlib.recognition.quality import (
+    GALLERY_SAMPLE,
+    DomainCheck,
+    GalleryStats,
+    QualityModel,
+    Stage,
+    Terms,
+    length_terms,
+    pair_terms,
+    sides_of,
+)
 
 _RIDGE = 1e-4
 _OUTLIERS = 0.001  # The share of a term's values, at each end, that are held to the range of the rest.
@@ -56,34 +66,34 @@ def _fit_stage(parts: Iterable[_Trials]) -> Stage:
     return Stage(*(tuple(values.tolist()) for values in (lowest, highest, slope, offset)))
 
 
-def _fit_familiarity(weighted: Sequence[tuple[Scene, float]]) -> Familiarity:
-    """Home is where the scenes of the greatest weight are."""
+def _fit_domain(weighted: Sequence[tuple[Scene, float]]) -> DomainCheck:
+    """The mean session is that of the enrolments in the scenes of the greatest weight."""
     scenes, weights = zip(*weighted, strict=True)
-    at_home = [scene.tests.models.session for scene, weight in weighted if weight == max(weights)]
-    traits = Traits(np.vstack([side.rows for scene in scenes for side in (scene.tests.tests, scene.tests.models)]))
-    inputs = np.column_stack([*length_terms(traits), np.ones(len(traits.rows))])
-    trend = np.linalg.lstsq(inputs, traits.energy)[0]
-    excess = traits.energy - inputs @ trend
+    at_home = [sides_of(scene.tests)[1].session for scene, weight in weighted if weight == max(weights)]
+    measures = QualityMeasures(np.vstack([side.rows for scene in scenes for side in sides_of(scene.tests)]))
+    inputs = np.column_stack([*length_terms(measures), np.ones(len(measures.rows))])
+    trend = np.linalg.lstsq(inputs, measures.energy)[0]
+    excess = measures.energy - inputs @ trend
     trend[-1] += np.quantile(excess, 1 - _UNFAMILIAR_SHARE)
-    return Familiarity(tuple(trend.tolist()), tuple(np.vstack(at_home).mean(axis=0).tolist()))
+    return DomainCheck(tuple(trend.tolist()), tuple(np.vstack(at_home).mean(axis=0).tolist()))
 
 
-def company_in(scene: Scene, pair: Stage, members: np.ndarray) -> Company:
-    first = members[:COMPANY_SIZE]
-    mutual = pair.apply(scene.mutual.scores, scene.mutual.terms())
-    return Company.of(mutual[np.ix_(first, first)], list(map(str, first)))
+def gallery_stats(scene: Scene, pair: Stage, members: np.ndarray) -> GalleryStats:
+    first = members[:GALLERY_SAMPLE]
+    mutual = pair.apply(scene.mutual.scores, pair_terms(scene.mutual))
+    return GalleryStats.of(mutual[np.ix_(first, first)], list(map(str, first)))
 
 
 def _in_galleries(scene: Scene, weight: float, pair: Stage, random: np.random.Generator) -> Iterator[_Trials]:
-    ratios = pair.apply(scene.tests.scores, scene.tests.terms())
+    ratios = pair.apply(scene.tests.scores, pair_terms(scene.tests))
     for size in _GALLERY_SIZES:
         members = random.permutation(ratios.shape[1])[:size]
-        terms = company_in(scene, pair, members).terms(scene.tests.tests)
+        terms = gallery_stats(scene, pair, members).terms(sides_of(scene.tests)[0])
         yield _Trials(ratios[:, members], terms, scene.is_target[:, members], weight / np.sqrt(size))
 
 
-def fit_quality(weighted: Sequence[tuple[Scene, float]]) -> Quality:
-    pair = _fit_stage(_Trials(s.tests.scores, s.tests.terms(), s.is_target, weight) for s, weight in weighted)
+def fit_quality(weighted: Sequence[tuple[Scene, float]]) -> QualityModel:
+    pair = _fit_stage(_Trials(s.tests.scores, pair_terms(s.tests), s.is_target, weight) for s, weight in weighted)
     random = np.random.default_rng(0)
-    company = _fit_stage(part for scene, weight in weighted for part in _in_galleries(scene, weight, pair, random))
-    return Quality(pair, company, _fit_familiarity(weighted))
+    gallery = _fit_stage(part for scene, weight in weighted for part in _in_galleries(scene, weight, pair, random))
+    return QualityModel(pair, gallery, _fit_domain(weighted))

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from speakerlib.evaluation.detection import Costs, Tradeoff, cllr
-from speakerlib.recipes.builtin.fitting import company_in
+from speakerlib.recipes.builtin.fitting import gallery_stats
 from speakerlib.recipes.builtin.scenes import Scene
-from speakerlib.search.decisions import DECISION_PRIOR, FEWEST_FRAMES, People, Policy
-from speakerlib.search.quality import Quality
+from speakerlib.recognition.policy import DECISION_PRIOR, FEWEST_FRAMES, People, Policy
+from speakerlib.recognition.quality import QualityModel
 
 ENROLMENT = [3.0] * 3
 _SHORT = 2.0
@@ -17,7 +17,9 @@ _DRAWS = 60
 _STRANGERS = 3  # The fewest that a household leaves.
 
 
-def figures(scenes: Iterable[tuple[Scene, Quality]], c_fa: float, size: int, long_tests: bool = False) -> list[str]:
+def figures(
+    scenes: Iterable[tuple[Scene, QualityModel]], c_fa: float, size: int, long_tests: bool = False
+) -> list[str]:
     """The members who are named rightly and the strangers who are named, in percent, and Cllr less minCllr."""
     policy = Policy(Costs(DECISION_PRIOR, 1.0, c_fa))
     random = np.random.default_rng(0)
@@ -33,9 +35,10 @@ def figures(scenes: Iterable[tuple[Scene, Quality]], c_fa: float, size: int, lon
                 np.array([draw]) if size == 1 else random.permutation(everyone)[: min(size, everyone - _STRANGERS)]
             )
             people = People(list(map(str, members)))
-            rows = quality.ratios(scene.tests.of_models(members), company_in(scene, quality.pair, members))[tests]
-            for owner, row in zip(scene.owners[tests], rows, strict=True):
-                answer = policy.matches(people, row, row, FEWEST_FRAMES, 1)[0].speaker
+            rows = quality.llrs(scene.tests.of_models(members), gallery_stats(scene, quality.pair, members))[tests]
+            rankings = policy.matches(people, rows, rows, np.full(len(rows), FEWEST_FRAMES), 1)
+            for owner, [best] in zip(scene.owners[tests], rankings, strict=True):
+                answer = best.speaker
                 if owner in members:
                     named.append(answer == str(owner))
                 else:

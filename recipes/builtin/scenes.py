@@ -4,7 +4,7 @@ Many groups share a simulated room or line, or are played faster, slower or back
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,14 +14,15 @@ import soxr
 from speakerlib.audio.conditions import CONDITIONS, TELEPHONE_RATE, Condition, Simulator, Sounds
 from speakerlib.audio.samples import samples_of
 from speakerlib.data.copies import Simulation
-from speakerlib.data.recordings import hear_voice
+from speakerlib.data.speech import speech_of_voice
+from speakerlib.gmm.statistics import added_up
 from speakerlib.kaldi.data_dir import Clip, by_speaker, read_clips, read_optional
-from speakerlib.search.decisions import FEWEST_FRAMES
-from speakerlib.search.judge import Lineup
-from speakerlib.search.quality import Evidence
-from speakerlib.store.models import Models
+from speakerlib.recognition.gallery import empty_models
+from speakerlib.recognition.model_set import Evidence
+from speakerlib.recognition.policy import FEWEST_FRAMES
+from speakerlib.store.directory import ModelDirectory
 from speakerlib.system import FullSystem
-from speakerlib.training.enrolment import added_up, simulation_of, statistics_by_condition
+from speakerlib.training.enrolment import simulation_of, statistics_by_condition
 
 RATE = 16000
 _MOST_SECONDS = 60  # Of each of a voice's two parts.
@@ -113,8 +114,8 @@ def _excerpt(samples: np.ndarray, seconds: float, random: np.random.Generator) -
 
 
 @dataclass(frozen=True)
-class Stagehand:
-    background: Models
+class TrialSimulator:
+    background: ModelDirectory
     system: FullSystem
 
     def scene(
@@ -137,22 +138,22 @@ class Stagehand:
         front_end = self.background.front_end
         copying = simulation_of(self.background)
         statistics: dict[int, list[dict[str, np.ndarray]]] = {}
-        heard = []
+        spoken = []
         for person, test, clip in zip(people, is_test, setting.applied(list(clips), is_test, random), strict=True):
-            voice = hear_voice(clip, setting.rate, front_end, None, Simulation() if test else copying)
+            voice = speech_of_voice(clip, setting.rate, front_end, None, Simulation() if test else copying)
             if voice.speech_frames >= FEWEST_FRAMES and test:
-                heard.append((person, voice))
+                spoken.append((person, voice))
             elif voice.speech_frames >= FEWEST_FRAMES:
                 statistics.setdefault(person, []).append(statistics_by_condition(ubm, voice.frames, voice.copies))
 
         enrolments = [added_up(own) for own in statistics.values()]
-        lineup = Lineup(self.background, self.system, self.background.stacked(enrolments))
+        stacked = self.background.stacked(enrolments)
+        models = empty_models(self.background, replace(self.system, selector="exact")).enrolled(stacked)
         places = {person: place for place, person in enumerate(statistics)}
-        owners = np.array([places.get(person, -1) for person, _ in heard])
-        seconds_heard = np.array([voice.seconds for _, voice in heard])
-        return Scene(
-            lineup.evidence([voice.frames for _, voice in heard]), lineup.mutual_evidence(), owners, seconds_heard
-        )
+        owners = np.array([places.get(person, -1) for person, _ in spoken])
+        test_seconds = np.array([voice.seconds for _, voice in spoken])
+        evidence = models.evidence(models.frames_of([voice.frames for _, voice in spoken]), measured=True)
+        return Scene(evidence, models.mutual_evidence(stacked), owners, test_seconds)
 
     def random_scene(self, voices: Sequence[Voice], seed: int) -> tuple[Scene, Setting]:
         random = np.random.default_rng(seed)

@@ -19,30 +19,30 @@ from speakerlib.frontend.settings import FrontEnd
 from speakerlib.kaldi.data_dir import Clip, read_clips
 from speakerlib.kaldi.trials import positions
 from speakerlib.pipeline.experiment import Experiment
+from speakerlib.recognition.gallery import Gallery
 from speakerlib.reporting.report import Section
 from speakerlib.reporting.tables import Metrics, Table
-from speakerlib.search.gallery import Gallery
-from speakerlib.store.models import Models
+from speakerlib.store.directory import ModelDirectory
 
 _SHORT_SECONDS = 2
 _NOISE = Condition(noise=1, microphone=0, recorded=1, snr_db=(10, 10))
 _ROOM = Condition(room=1, microphone=0, recorded=1)
-_CROWDS = 8
+_BABBLES = 8
 _TALKERS = 6
-_CROWD_SECONDS = 10
+_BABBLE_SECONDS = 10
 
 _Damages = dict[str, tuple[Condition, Sounds]]
 
 
-def _crowds(background: Path, rate: int) -> list[np.ndarray]:
+def _babbles(background: Path, rate: int) -> list[np.ndarray]:
     """Real talkers, unlike the babble that the models have learnt from."""
     clips = list(read_clips(background).values())
-    chosen = np.random.default_rng(0).integers(len(clips), size=(_CROWDS, _TALKERS))
-    crowds: list[Any] = []
+    chosen = np.random.default_rng(0).integers(len(clips), size=(_BABBLES, _TALKERS))
+    babbles: list[Any] = []
     for numbers in chosen:
-        voices = [np.resize(samples_of(clips[number], rate), _CROWD_SECONDS * rate) for number in numbers]
-        crowds.append(np.sum([voice / max(voice.std(), 1e-9) for voice in voices], axis=0, dtype=np.float32))
-    return crowds
+        voices = [np.resize(samples_of(clips[number], rate), _BABBLE_SECONDS * rate) for number in numbers]
+        babbles.append(np.sum([voice / max(voice.std(), 1e-9) for voice in voices], axis=0, dtype=np.float32))
+    return babbles
 
 
 def _damages(experiment: Experiment, rate: int) -> _Damages:
@@ -54,12 +54,12 @@ def _damages(experiment: Experiment, rate: int) -> _Damages:
     damages["noise"] = _NOISE, Sounds()
     if noises:
         damages["real noise"] = _NOISE, recorded
-    damages["babble"] = _NOISE, Sounds(noises=_crowds(experiment.data.require() / "train", rate))
+    damages["babble"] = _NOISE, Sounds(noises=_babbles(experiment.data.require() / "train", rate))
     return damages
 
 
 @dataclass(frozen=True)
-class _Listener:
+class _DamagedTests:
     front_end: FrontEnd
     damages: _Damages
     galleries: Sequence[Gallery]
@@ -78,7 +78,7 @@ class _Listener:
         """(tests, versions, systems, speakers)."""
         matrices = [matrix for clip in clips for matrix in self._versions(clip)]
         frames = join(matrices, ["a test"] * len(matrices), self.galleries[0].ubm.dim, "the UBM")
-        scores = np.stack([gallery.score(frames) for gallery in self.galleries], axis=1)
+        scores = np.stack([gallery.models.score(frames) for gallery in self.galleries], axis=1)
         return scores.reshape(len(clips), -1, *scores.shape[1:]).astype(np.float32)
 
 
@@ -87,11 +87,11 @@ def sections(experiment: Experiment, results: Sequence[Metrics]) -> list[Section
     trials = experiment.trials
     damages = _damages(experiment, int(experiment.front_end.mfcc.sample_frequency))
     galleries = [
-        Gallery(Models.open(experiment.models(row.em).require()), row.system, engine) for row in experiment.rows
+        Gallery(ModelDirectory.open(experiment.models(row.em).require()), row.system, engine) for row in experiment.rows
     ]
     tasks = audio_tasks(experiment.data.require() / "test")
-    listener = _Listener(experiment.front_end, damages, galleries)
-    scores = np.concatenate(list(engine.map(listener.scores, tasks, "damaging the tests")))
+    damaged = _DamagedTests(experiment.front_end, damages, galleries)
+    scores = np.concatenate(list(engine.map(damaged.scores, tasks, "damaging the tests")))
 
     tests = positions(trials.utterances, [clip.key for task in tasks for clip in task])[trials.utterance_index]
     models = positions(trials.models, galleries[0].speakers)[trials.model_index]

@@ -20,12 +20,12 @@ from speakerlib.data.dataset import Dataset
 from speakerlib.data.writing import relist, write_features
 from speakerlib.kernels.jit import working_time
 from speakerlib.pipeline.experiment import Experiment
+from speakerlib.recognition.conversion import store_tables
+from speakerlib.recognition.gallery import Gallery
+from speakerlib.recognition.scoring import Ranking, accuracy, rank_utterances
 from speakerlib.reporting.plots import line_plot
 from speakerlib.reporting.report import Section
 from speakerlib.reporting.tables import Metrics, Table
-from speakerlib.search.conversion import store_tables
-from speakerlib.search.gallery import Gallery
-from speakerlib.search.scoring import Ranking, accuracy, identify
 from speakerlib.training.enrolment import Enrolment, model_utterances
 
 log = logging.getLogger(__name__)
@@ -105,12 +105,12 @@ class _Study:
         folder = self._galleries[speakers or max(self._galleries)]
         log.info("identifying %d tests by %s, selector=%s", len(data.entries), scorer, selector)
         system = replace(self._experiment.rows[0].system, scorer=scorer, selector=selector)
-        gallery = Gallery(store_tables(folder, system, engine).models, system, engine, top)
-        list(identify(gallery, self._tests["few"], top, engine))  # The tables are read and checked on first use.
+        gallery = Gallery(store_tables(folder, system, engine).directory, system, engine, top)
+        list(rank_utterances(gallery, self._tests["few"], top, engine))  # The tables are read and checked on first use.
         start = working_time()
-        answers = Ranking.join(identify(gallery, data, top, engine))
+        answers = Ranking.join(rank_utterances(gallery, data, top, engine))
         seconds = working_time() - start
-        metrics = accuracy(gallery.models, *answers.as_trials(gallery.speakers), data.speakers, None)
+        metrics = accuracy(gallery.directory, *answers.as_trials(gallery.speakers), data.speakers, None)
         return _Outcome(metrics["n_best_percent"], 1e3 * seconds / len(data.entries))
 
     def _cells(self, kind: str, outcome: _Outcome) -> list[str]:

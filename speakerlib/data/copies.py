@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from speakerlib.audio.sound import Blocks, as_floats
 from speakerlib.errors import require
 from speakerlib.frontend.chain import features_of_samples
 from speakerlib.frontend.settings import FrontEnd
+from speakerlib.frontend.speech import Copy
 from speakerlib.kaldi.data_dir import by_speaker
 from speakerlib.runtime.files import fingerprint, stamp
 
@@ -127,12 +127,6 @@ def pieces(blocks: Blocks, rate: int) -> Iterator[np.ndarray]:
     for block in blocks:
         yield from cutter.feed(block)
     yield from cutter.finish()
-
-
-class Copy(NamedTuple):
-    piece: int
-    condition: str
-    frames: np.ndarray
 
 
 class Copier:

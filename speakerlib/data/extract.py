@@ -3,24 +3,24 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby
-from operator import attrgetter
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from speakerlib.audio.reading import Channel, audio_place, has_random_access, naming, open_clip
-from speakerlib.data.copies import NO_SIMULATION, Copy, Simulation, background_sample
+from speakerlib.audio.reading import Channel, audio_place, has_random_access
+from speakerlib.data.copies import NO_SIMULATION, Simulation, background_sample
 from speakerlib.data.dataset import COPIES, NO_SPEECH
 from speakerlib.data.frames import require_finite
-from speakerlib.data.recordings import hear_clip, only_voice
+from speakerlib.data.speech import extract_speech, speech_of_clips
 from speakerlib.errors import AudioError, InputError, first_few, require
 from speakerlib.frontend.chain import features_of_cepstra
 from speakerlib.frontend.settings import RECORD, FrontEnd
+from speakerlib.frontend.speech import NO_CEPSTRA, Speech
 from speakerlib.kaldi.data_dir import Clip, read_clips, read_optional, read_speakers, require_folder, write_speakers
 from speakerlib.kaldi.lists import write_table
 from speakerlib.kaldi.script import Entry, read_script
@@ -38,31 +38,16 @@ TASK_BYTES = 4 << 20
 TASK_UTTERANCES = 32
 
 
-class Utterance(NamedTuple):
-    key: str
-    frames: np.ndarray
-    positions: np.ndarray  # Each frame's number in the utterance.
-    seconds: float
-    copies: Sequence[Copy] = ()
+def _from_audio(front_end: FrontEnd, channel: Channel, simulation: Simulation, clips: list[Clip]) -> dict[str, Speech]:
+    extract = partial(extract_speech, front_end=front_end, channel=channel, simulation=simulation, check_speech=False)
+    utterances = speech_of_clips(clips, extract).required()
+    return {
+        key: speech._replace(cepstra=NO_CEPSTRA) for key, speech in utterances.items()
+    }  # A worker need not send them.
 
 
-def from_audio(
-    front_end: FrontEnd, channel: Channel, clips: Sequence[Clip], simulation: Simulation = NO_SIMULATION
-) -> list[Utterance]:
-    """The clips of one recording are read in one pass, so its command runs once and it is decoded once."""
+def _from_raw(front_end: FrontEnd, described: bool, pairs: list[tuple[Entry, Entry]]) -> dict[str, Speech]:
     utterances = {}
-    for _, group in groupby(sorted(clips, key=attrgetter("source", "start")), attrgetter("source")):
-        parts = list(group)
-        with open_clip(parts[0]) as sound:
-            for clip in parts:
-                with naming(clip.source, clip.where):
-                    heard = only_voice(hear_clip(sound, clip, front_end, channel, simulation=simulation))
-                utterances[clip.key] = Utterance(clip.key, heard.frames, heard.positions, heard.seconds, heard.copies)
-    return [utterances[clip.key] for clip in clips]
-
-
-def _from_raw(front_end: FrontEnd, described: bool, pairs: list[tuple[Entry, Entry]]) -> list[Utterance]:
-    utterances = []
     for features, vad in pairs:
         cepstra = features.read()
         voiced = vad.read()
@@ -81,7 +66,7 @@ def _from_raw(front_end: FrontEnd, described: bool, pairs: list[tuple[Entry, Ent
             )
             frames = features_of_cepstra(aligned_copy(cepstra), cepstra.shape[1], voiced.ravel() == 1, front_end)
         seconds = len(cepstra) * front_end.mfcc.frame_shift / 1000
-        utterances.append(Utterance(features.key, frames, np.flatnonzero(voiced), seconds))
+        utterances[features.key] = Speech(frames, np.flatnonzero(voiced), seconds, len(frames))
     return utterances
 
 
@@ -117,7 +102,7 @@ def _bytes_of_work(clips: list[Clip]) -> int:
 
 
 def audio_tasks(data: Path, require_files: bool = True) -> list[list[Clip]]:
-    """The utterances of a data directory of audio, in lists of about equal work for `from_audio`."""
+    """The utterances of a data directory of audio, in lists of about equal work."""
     require((data / "wav.scp").is_file(), f"{data} has neither wav.scp nor feats.scp")
     clips = read_clips(data)
     require(clips, f"{data / 'wav.scp'} lists no utterances")
@@ -142,7 +127,7 @@ def sampled(simulation: Simulation, data: Path) -> Simulation:
 
 def _extract(
     data: Path, front_end: FrontEnd, channel: Channel, described: bool, simulation: Simulation, engine: Engine
-) -> tuple[list[str], Iterator[list[Utterance]]]:
+) -> tuple[list[str], Iterator[dict[str, Speech]]]:
     """The utterances' ids, and their features as they are computed."""
     if uses_raw_features(data, front_end):
         require(
@@ -168,7 +153,7 @@ def _extract(
     log.info("%s: starting from wav.scp", data)
     tasks = audio_tasks(data)
     keys = [clip.key for task in tasks for clip in task]
-    return keys, engine.map(partial(from_audio, front_end, channel, simulation=simulation), tasks, "features")
+    return keys, engine.map(partial(_from_audio, front_end, channel, simulation), tasks, "features")
 
 
 class _Stored(NamedTuple):
@@ -187,24 +172,25 @@ def _spans(positions: np.ndarray) -> str:
     return " ".join(map(str, edges.tolist()))
 
 
-def _write_archive(path: Path, results: Iterable[list[Utterance]]) -> tuple[dict[str, _Stored], dict[str, int]]:
+def _write_archive(path: Path, results: Iterable[dict[str, Speech]]) -> tuple[dict[str, _Stored], dict[str, int]]:
     """The utterances that hold speech, and the offsets of their copies."""
     stored = {}
     copy_offsets: dict[str, int] = {}
     with path.open("wb") as stream:
         for batch in results:
-            spoken = [utterance for utterance in batch if len(utterance.frames)]
+            spoken = {key: speech for key, speech in batch.items() if len(speech.frames)}
             copies = {
-                f"{utterance.key}/{copy.piece:04d}/{copy.condition}": copy.frames
-                for utterance in spoken
-                for copy in utterance.copies
+                f"{key}/{copy.piece:04d}/{copy.condition}": copy.frames
+                for key, speech in spoken.items()
+                for copy in speech.copies
             }
-            content, offsets = archive_of({utterance.key: utterance.frames for utterance in spoken} | copies)
+            content, offsets = archive_of({key: speech.frames for key, speech in spoken.items()} | copies)
             start = stream.tell()
             stream.write(content)
             copy_offsets |= {key: start + offsets[key] for key in copies}
-            for key, frames, positions, seconds, _ in spoken:
-                stored[key] = _Stored(start + offsets[key], len(frames), frames.shape[1], seconds, _spans(positions))
+            for key, speech in spoken.items():
+                length, dim = speech.frames.shape
+                stored[key] = _Stored(start + offsets[key], length, dim, speech.seconds, _spans(speech.positions))
     return stored, copy_offsets
 
 

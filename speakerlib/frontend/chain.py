@@ -2,33 +2,24 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
+from speakerlib.frontend.detector import SpeechDetector
 from speakerlib.frontend.framing import stretches
 from speakerlib.frontend.mfcc import mfcc_of_stretch
 from speakerlib.frontend.settings import FrontEnd, Mfcc, Vad
-from speakerlib.frontend.speech import SpeechDetector
+from speakerlib.frontend.speech import Speech
 from speakerlib.frontend.vad import loud_frames, smoothed
 from speakerlib.kernels import trajectories
 from speakerlib.kernels.buffers import LINE, aligned
 from speakerlib.kernels.simd import LANES
 
 _CHECK = Vad("speech", frames_context=5, proportion_threshold=0.12)  # For front ends with another detector.
-NO_CEPSTRA = np.empty((0, 0), np.float32)
 
 
-class Features(NamedTuple):
-    frames: np.ndarray  # (kept frames, D), `aligned` as the kernels need them.
-    positions: np.ndarray  # Each kept frame's number in the recording.
-    seconds: float  # The length of the whole recording.
-    speech_frames: int | None = None  # How many the speech detector found, if it ran.
-    cepstra: np.ndarray = NO_CEPSTRA  # Of every frame, before any normalisation; the last column is the log energy.
-
-
-def features_of_blocks(blocks: Iterable[np.ndarray], front_end: FrontEnd, check_speech: bool = False) -> Features:
-    """From one channel at the front end's rate, as int16 or as float32 between -1 and 1.
+def speech_of_blocks(blocks: Iterable[np.ndarray], front_end: FrontEnd, check_speech: bool = False) -> Speech:
+    """Runs the front end on one channel at its own rate, as int16 or as float32 between -1 and 1.
 
     The blocks may have any sizes, which do not change the result. Each must be an array of its own, not a buffer
     that is filled again. `check_speech` runs the speech detector even if another one chooses the frames.
@@ -45,14 +36,13 @@ def features_of_blocks(blocks: Iterable[np.ndarray], front_end: FrontEnd, check_
     detector = SpeechDetector(front_end.mfcc) if by_speech or check_speech else None
     rows = _cepstra(counted(), front_end.mfcc, detector)
     if detector is None:
-        voiced = loud_frames(rows, front_end.vad)
-        speech_frames = None
+        voiced = speech = loud_frames(rows, front_end.vad)
     else:
         speech = smoothed(detector.finish(len(rows)), front_end.vad if by_speech else _CHECK)
         voiced = speech if by_speech else loud_frames(rows, front_end.vad)
-        speech_frames = int(np.count_nonzero(speech))
     frames = features_of_cepstra(rows, front_end.mfcc.num_ceps, voiced, front_end)
-    return Features(frames, np.flatnonzero(voiced), length / front_end.mfcc.sample_frequency, speech_frames, rows)
+    speech_frames = min(len(frames), int(np.count_nonzero(speech)))
+    return Speech(frames, np.flatnonzero(voiced), length / front_end.mfcc.sample_frequency, speech_frames, rows)
 
 
 def _cepstra(blocks: Iterable[np.ndarray], options: Mfcc, detector: SpeechDetector | None) -> np.ndarray:
@@ -65,7 +55,7 @@ def _cepstra(blocks: Iterable[np.ndarray], options: Mfcc, detector: SpeechDetect
         if detector and stretch.options is detector.options:
             spectra = detector.blank_spectra(stretch.frames)
             rows = mfcc_of_stretch(stretch, spectra)
-            detector.hear(spectra, stretch.frames)
+            detector.feed(spectra, stretch.frames)
         else:
             rows = mfcc_of_stretch(stretch)
         if stretch.options is options:
@@ -76,7 +66,7 @@ def _cepstra(blocks: Iterable[np.ndarray], options: Mfcc, detector: SpeechDetect
 
 def features_of_samples(samples: np.ndarray, front_end: FrontEnd) -> np.ndarray:
     """The kept frames of a recording that is one block."""
-    return features_of_blocks([samples], front_end).frames
+    return speech_of_blocks([samples], front_end).frames
 
 
 def features_of_cepstra(rows: np.ndarray, cepstra: int, voiced: np.ndarray, front_end: FrontEnd) -> np.ndarray:

@@ -20,17 +20,17 @@ _LLOYD_ITERATIONS = 30
 
 
 @dataclass(frozen=True)
-class Layout:
+class StreamLayout:
     """The bits of each dimension, and the dimensions of each stream."""
 
     bits: tuple[int, ...]
     streams: tuple[tuple[int, ...], ...]
 
     @staticmethod
-    def grouped(bits: Sequence[int], width: int) -> "Layout":
+    def grouped(bits: Sequence[int], width: int) -> "StreamLayout":
         """Streams of `width` neighbouring dimensions."""
         dims = range(len(bits))
-        return Layout(tuple(bits), tuple(tuple(dims[start : start + width]) for start in dims[::width]))
+        return StreamLayout(tuple(bits), tuple(tuple(dims[start : start + width]) for start in dims[::width]))
 
     @cached_property
     def levels(self) -> np.ndarray:
@@ -99,7 +99,7 @@ def bin_probabilities(means: np.ndarray, deviations: np.ndarray, thresholds: np.
     return bins
 
 
-def cost_table(ubm: DiagGmm, layout: Layout, thresholds: np.ndarray, dtype: type, per_nat: float) -> np.ndarray:
+def cost_table(ubm: DiagGmm, layout: StreamLayout, thresholds: np.ndarray, dtype: type, per_nat: float) -> np.ndarray:
     """The discrete UBM as the kernels' table of integer costs.
 
     Each dimension is rounded on its own, so a frame's costs differ between groupings only by a constant.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerlib.gmm.model import DiagGmm
-from speakerlib.gmm.quantiser import Layout, cost_table, lloyd_max
+from speakerlib.gmm.quantiser import StreamLayout, cost_table, lloyd_max
 from speakerlib.kernels import gaussians, lookup
 from speakerlib.kernels.buffers import aligned, scratch
 
@@ -38,8 +38,8 @@ def select_exact(ubm: DiagGmm, frames: np.ndarray, top: int) -> Alignment:
     return _align(len(frames), top, gaussians.select_exact, frames, ubm.panels, ubm.constants, ubm.size, space)
 
 
-def _sq_layout(ubm: DiagGmm) -> Layout:
-    return Layout.grouped([_SQ_BITS] * ubm.dim, 2)
+def _sq_layout(ubm: DiagGmm) -> StreamLayout:
+    return StreamLayout.grouped([_SQ_BITS] * ubm.dim, 2)
 
 
 def _sq_per_nat(ubm: DiagGmm) -> float:
@@ -73,12 +73,12 @@ def _discrete_per_nat(ubm: DiagGmm) -> float:
     return 65536 / max(256, 4 * ubm.dim)
 
 
-def discrete_tables(ubm: DiagGmm, layout: Layout) -> Arrays:
+def discrete_tables(ubm: DiagGmm, layout: StreamLayout) -> Arrays:
     thresholds = lloyd_max(ubm, layout.bits)
     return {"thresholds": thresholds, "costs": cost_table(ubm, layout, thresholds, np.uint16, _discrete_per_nat(ubm))}
 
 
-def select_discrete(ubm: DiagGmm, layout: Layout, tables: Arrays, frames: np.ndarray, top: int) -> Alignment:
+def select_discrete(ubm: DiagGmm, layout: StreamLayout, tables: Arrays, frames: np.ndarray, top: int) -> Alignment:
     """The top components, and their posteriors, under the discrete UBM."""
     codes = layout.encode(frames, tables["thresholds"])
     costs = tables["costs"]

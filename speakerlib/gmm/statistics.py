@@ -1,6 +1,6 @@
 """Sufficient statistics against a UBM, and MAP adaptation of its means."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,9 @@ from speakerlib.kernels.buffers import aligned, scratch
 
 _ENROLMENT_BEAM = 16.0  # Leaves out posteriors below 1e-7 of the frame's best.
 _FLOAT32_RUN = 8192  # Frames that one float32 sum takes in without drifting.
+
+# Packed statistics of speech as it was recorded and of its simulated copies, by the name of the condition.
+ByCondition = dict[str, np.ndarray]
 
 
 class _Sums(NamedTuple):
@@ -36,9 +39,9 @@ class Statistics(_Sums):
         return np.concatenate([(self.sums - counts * ubm.means) / ubm.deviations, counts], axis=-1, dtype=np.float32)
 
     def pooled(self, ubm: DiagGmm, compensate: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
-        """The `totals` of all conditions, each compensated, scaled to the speech that was really heard."""
+        """The `totals` of all conditions, each compensated, scaled to the length of the real speech."""
         copies = [copy for copy in self.copies if copy.counts.any()]
-        totals = np.sum([compensate(heard.totals(ubm)) for heard in (self, *copies)], axis=0)
+        totals = np.sum([compensate(part.totals(ubm)) for part in (self, *copies)], axis=0)
         shares = self.counts.sum(axis=1) / np.maximum(totals[..., -1].sum(axis=1), 1e-9)
         return totals * shares.astype(np.float32)[:, None, None]
 
@@ -63,8 +66,20 @@ def whitened_moments(gmm: DiagGmm, frames: np.ndarray, orders: int, beam: float)
     return total
 
 
+def packed_totals(ubm: DiagGmm, totals: np.ndarray) -> np.ndarray:
+    """Turns `totals` into rows (..., M, D + 1) of [sum, count], in place. It undoes `Statistics.totals`."""
+    totals[..., :-1] = totals[..., :-1] * ubm.deviations + totals[..., -1:] * ubm.means
+    return totals
+
+
 def packed_statistics(ubm: DiagGmm, frames: np.ndarray) -> np.ndarray:
-    """Rows (M, D + 1) of [sum, count]. Those of two recordings add up to those of both."""
-    packed = whitened_moments(ubm, frames, 1, _ENROLMENT_BEAM)[:, 0]
-    packed[:, :-1] = packed[:, :-1] * ubm.deviations + packed[:, -1:] * ubm.means
-    return packed
+    """Returns rows (M, D + 1) of [sum, count]. Those of two recordings add up to those of both."""
+    return packed_totals(ubm, whitened_moments(ubm, frames, 1, _ENROLMENT_BEAM)[:, 0])
+
+
+def added_up(parts: Iterable[ByCondition]) -> ByCondition:
+    total: ByCondition = {}
+    for part in parts:
+        for condition, packed in part.items():
+            total[condition] = total.get(condition, 0.0) + packed
+    return total

@@ -27,15 +27,15 @@ from speakerlib.kaldi.trials import Trials, read_trials
 from speakerlib.local import corpus_module
 from speakerlib.local.corpus import INFO
 from speakerlib.pipeline.plan import Plan, Row, Speakers
+from speakerlib.recognition import scoring
 from speakerlib.runtime.code import code_digest
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import file_checksum, fingerprint, read_json, stamp
 from speakerlib.scorers.base import Scorer
 from speakerlib.scorers.learning import learners
 from speakerlib.scorers.registry import create_scorer, identity
-from speakerlib.search import scoring
 from speakerlib.store.cache import CACHE, SWEEP, Product, note_use
-from speakerlib.store.models import Models
+from speakerlib.store.directory import ModelDirectory
 from speakerlib.store.records import UBM_FILE
 from speakerlib.training import background, enrolment, ubm
 
@@ -55,7 +55,7 @@ def _contents(folder: Path) -> Any:
 
 
 class Experiment:
-    borrowed: Models | None = None  # A finished background, in place of one that is trained here.
+    adopted: ModelDirectory | None = None  # A finished background, in place of one that is trained here.
 
     def __init__(self, plan: Plan, engine: Engine, point: str | None = None) -> None:
         """`point` names a point of a sweep, which keeps its results apart."""

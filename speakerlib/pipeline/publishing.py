@@ -5,56 +5,57 @@ from itertools import count
 from pathlib import Path
 
 from speakerlib.errors import InputError
-from speakerlib.pipeline.rehearsal import Rehearsal
+from speakerlib.pipeline.calibrating import CalibrationTrials
 from speakerlib.pipeline.stages import enrolment_of
+from speakerlib.recognition.calibrator import store_calibrators
+from speakerlib.recognition.conversion import store_tables
 from speakerlib.runtime.code import code_digest
 from speakerlib.runtime.files import STAGING, fingerprint
-from speakerlib.search.conversion import store_tables
+from speakerlib.store.directory import ModelDirectory, is_model_directory
 from speakerlib.store.editing import writing
-from speakerlib.store.models import Models, is_model_directory
 
 log = logging.getLogger(__name__)
 
 
 def _origin(folder: Path) -> str | None:
-    """Which run made this folder. It is "" if none has yet, and None if replacing it could lose a user's work."""
+    """Returns the run that made this folder: "" if none has yet, and None if replacing it could lose a user's work."""
     if is_model_directory(folder):
         try:
-            return Models.open(folder).manifest.origin
+            return ModelDirectory.open(folder).manifest.origin
         except InputError:
             return None
     is_empty = not folder.exists() or all(path.name.startswith(".") for path in folder.iterdir())
     return "" if is_empty or (folder / STAGING).exists() else None
 
 
-def _fill(rehearsal: Rehearsal, folder: Path, key: str) -> bool:
-    """In one commit, so that no one can edit a half-made directory. False if someone has edited the earlier one."""
-    experiment = rehearsal.experiment
+def _fill(trials: CalibrationTrials, folder: Path, key: str) -> bool:
+    """Fills the folder in one commit. Returns False, and does nothing, if someone has edited the earlier one."""
+    experiment = trials.experiment
     speech = "everything" if "everything" in experiment.sets else "enroll"
-    enrolment = enrolment_of(experiment, speech, rehearsal.row.em)
-    calibrated = rehearsal.calibrated()
+    enrolment = enrolment_of(experiment, speech, trials.row.em)
+    calibrator = trials.calibrator()
     with writing(folder, enrolment.ubm) as writer:
         if _origin(folder) is None:
             return False
         with writer.creating(enrolment.ubm, enrolment.front_end) as edit:
             enrolment.fill(edit, experiment.engine)
-            if calibrated:
-                calibrated.save(edit)
+            if calibrator:
+                store_calibrators(edit, [calibrator])
             edit.manifest.origin = key
     return True
 
 
-def publish(rehearsal: Rehearsal, out: Path) -> Path:
-    """Into models or, if that has changes of the user's, into models.2 and so on."""
-    experiment = rehearsal.experiment
-    row = rehearsal.row
+def publish(trials: CalibrationTrials, out: Path) -> Path:
+    """Publishes into models or, if that has changes of the user's, into models.2 and so on."""
+    experiment = trials.experiment
+    row = trials.row
     speech = [experiment.features(name).identity for name in experiment.sets]
     key = fingerprint(code_digest(__name__), experiment.scores(row).identity, speech)
     for number in count(1):
         folder = out / ("models" if number == 1 else f"models.{number}")
         origin = _origin(folder)
-        is_there = origin == key and Models.open(folder).is_whole()
-        if is_there or (origin is not None and _fill(rehearsal, folder, key)):
+        is_there = origin == key and ModelDirectory.open(folder).is_whole()
+        if is_there or (origin is not None and _fill(trials, folder, key)):
             break
         log.warning("%s has changes of yours, and stays as it is", folder)
     store_tables(folder, row.system, experiment.engine)

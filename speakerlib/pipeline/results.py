@@ -11,18 +11,18 @@ from speakerlib.kaldi.data_dir import read_optional
 from speakerlib.kaldi.spelling import EVERY_ID
 from speakerlib.kaldi.trials import read_scores, scores_of, write_scores
 from speakerlib.pipeline import stages
-from speakerlib.pipeline.borrowing import is_measurably_better, try_builtin
+from speakerlib.pipeline.builtin_baseline import is_measurably_better, try_builtin
+from speakerlib.pipeline.calibrating import CalibrationTrials
 from speakerlib.pipeline.experiment import Experiment
 from speakerlib.pipeline.plan import Row
 from speakerlib.pipeline.publishing import publish
-from speakerlib.pipeline.rehearsal import Rehearsal
+from speakerlib.recognition.scoring import accuracy
 from speakerlib.reporting import household
 from speakerlib.reporting.report import PAGE, Report, Section, counted, write_report
 from speakerlib.reporting.tables import results_table, with_norms_named
 from speakerlib.runtime.files import read_json, write_json
 from speakerlib.scorers.registry import create_scorer
-from speakerlib.search.scoring import accuracy
-from speakerlib.store.models import Models
+from speakerlib.store.directory import ModelDirectory
 
 Metrics = dict[str, Any]
 
@@ -41,7 +41,7 @@ def _measure(experiment: Experiment, row: Row, facts: TestFacts) -> Metrics:
         metrics |= verification_metrics(trials, scores, ratios, experiment.plan.costs, facts)
     if (folder / "identified").exists():
         truth = read_optional(experiment.data.require() / "strangers", "utt2spk") | facts.speakers
-        models = Models.open(experiment.models(row.em).require())
+        models = ModelDirectory.open(experiment.models(row.em).require())
         answers = read_scores(folder / "identified", known=EVERY_ID)
         metrics["identification"] = accuracy(models, *answers, truth, experiment.plan.threshold)
     write_json(folder / "metrics.json", metrics)
@@ -97,23 +97,23 @@ def conclude(experiment: Experiment) -> None:
     notes = _notes(experiment, results[0])
     sections = _study_sections(experiment, results)
     chosen = experiment
-    if borrowing := try_builtin(experiment):
-        [of_builtin] = measure(borrowing)
+    if baseline := try_builtin(experiment):
+        [of_builtin] = measure(baseline)
         if is_measurably_better(experiment, results[0], of_builtin):
             choice = "The models use your own background, which did measurably better than the built-in one."
-        elif "eer_percent" in results[0] and borrowing.cannot_judge():
+        elif "eer_percent" in results[0] and baseline.cannot_judge():
             choice = "The models use your own background, since the built-in one knows no audio like yours."
         else:
-            chosen = borrowing
+            chosen = baseline
             choice = "The models use the built-in background, since your own did not do measurably better."
-        results.insert(0 if chosen is borrowing else len(results), of_builtin)
+        results.insert(0 if chosen is baseline else len(results), of_builtin)
         notes.insert(0, choice)
-    rehearsal = Rehearsal(chosen)
-    published = publish(rehearsal, out)
+    trials = CalibrationTrials(chosen)
+    published = publish(trials, out)
     title = f"Recipe {experiment.plan.name}"
     summary = []
     if experiment.plan.corpus == "folder":
-        people = rehearsal.people()
+        people = trials.people()
         title = f"Recognising {counted(len(people), 'person', 'people')}"
         summary = household.summary(people)
         sections.insert(0, household.people_section(people))

@@ -20,15 +20,15 @@ from speakerlib.local import corpus_module
 from speakerlib.local.corpus import INFO, Request
 from speakerlib.pipeline.experiment import SETS, Experiment
 from speakerlib.pipeline.plan import Row
+from speakerlib.recognition.conversion import describe, store_tables
+from speakerlib.recognition.gallery import Gallery
+from speakerlib.recognition.provenance import note_provenance
+from speakerlib.recognition.scoring import Ranking, rank_utterances, score_trials
 from speakerlib.runtime.files import output_folder, write_json
 from speakerlib.scorers.base import Fitted, Scorer
 from speakerlib.scorers.learning import fit_key, learn
-from speakerlib.search.conversion import describe, store_tables
-from speakerlib.search.gallery import Gallery
-from speakerlib.search.provenance import note_provenance
-from speakerlib.search.scoring import Ranking, identify, score_trials
 from speakerlib.store import tables
-from speakerlib.store.models import Models, front_end_of_ubm
+from speakerlib.store.directory import ModelDirectory, front_end_of_ubm
 from speakerlib.training import ubm
 from speakerlib.training.background import BackgroundSpeech
 from speakerlib.training.enrolment import Enrolment
@@ -138,7 +138,7 @@ def enrolment_of(experiment: Experiment, name: str, em: Em) -> Enrolment:
     utterances = experiment.model_utterances if name == "enroll" else None
     fitted = {key: _read_fitted(experiment.fitted(em, key).require()) for key in experiment.learners(em)}
     cohort_size = experiment.plan.cohort_size
-    return Enrolment(data, experiment.ubm_file(em), utterances, cohort, cohort_size, fitted, experiment.borrowed)
+    return Enrolment(data, experiment.ubm_file(em), utterances, cohort, cohort_size, fitted, experiment.adopted)
 
 
 def _enroll(experiment: Experiment, em: Em, out: Path) -> None:
@@ -157,16 +157,16 @@ def convert(experiment: Experiment) -> None:
         print(describe(store_tables(experiment.models(row.em).require(), row.system, experiment.engine)))
 
 
-def _identify(experiment: Experiment, models: Models, row: Row, out: Path) -> float:
+def _identify(experiment: Experiment, models: ModelDirectory, row: Row, out: Path) -> float:
     """Stores the tests' and the strangers' best speakers, and returns the time that the tests took."""
     engine = experiment.engine
     top = experiment.plan.top
     gallery = Gallery(models, row.system, engine, top)
     start = working_time()
-    rankings = list(identify(gallery, Dataset(experiment.features("test").require()), top, engine))
+    rankings = list(rank_utterances(gallery, Dataset(experiment.features("test").require()), top, engine))
     seconds = working_time() - start
     if "strangers" in experiment.sets:
-        rankings += identify(gallery, Dataset(experiment.features("strangers").require()), top, engine)
+        rankings += rank_utterances(gallery, Dataset(experiment.features("strangers").require()), top, engine)
     write_scores(out / "identified", *Ranking.join(rankings).as_trials(gallery.speakers))
     return seconds
 
@@ -174,7 +174,7 @@ def _identify(experiment: Experiment, models: Models, row: Row, out: Path) -> fl
 def _score(experiment: Experiment, row: Row, out: Path) -> None:
     engine = experiment.engine
     trials = experiment.trials
-    models = Models.open(experiment.models(row.em).require())
+    models = ModelDirectory.open(experiment.models(row.em).require())
     data = Dataset(experiment.features("test").require())
     gallery = Gallery(models, row.system, engine)
     start = working_time()

@@ -14,13 +14,13 @@ import numpy as np
 from speakerlib.data.dataset import Dataset
 from speakerlib.gmm.em import MIN_FRAMES_PER_GAUSSIAN, Em
 from speakerlib.kaldi.trials import Trials, positions
+from speakerlib.recognition.gallery import Gallery
+from speakerlib.recognition.scoring import score_trials
 from speakerlib.runtime.engine import Engine
 from speakerlib.scorers.learning import learn, learners
 from speakerlib.scorers.registry import create_scorer
-from speakerlib.search.gallery import Gallery
-from speakerlib.search.scoring import score_trials
 from speakerlib.store.cache import SCRATCH
-from speakerlib.store.models import Models
+from speakerlib.store.directory import ModelDirectory
 from speakerlib.store.records import UBM_FILE
 from speakerlib.system import FullSystem
 from speakerlib.training.background import BackgroundSpeech
@@ -56,7 +56,7 @@ def stranger_scores(
             }
             Enrolment(train, folder / UBM_FILE, kept, fitted=fitted).write(folder, engine)
             trials = Trials(list(kept), tests, *np.indices((len(kept), len(tests))).reshape(2, -1))
-            scores.append(score_trials(Gallery(Models.open(folder), system, engine), test, trials, engine))
+            scores.append(score_trials(Gallery(ModelDirectory.open(folder), system, engine), test, trials, engine))
         models = positions(trials.models, list(utterances))[trials.model_index]
         pairs.append(np.array([models, positions(tests, list(test.entries))[trials.utterance_index]]))
     return Trials(list(utterances), list(test.entries), *np.hstack(pairs)), np.concatenate(scores)

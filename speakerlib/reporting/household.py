@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from speakerlib.errors import first_few, printable
 from speakerlib.evaluation.detection import rate_interval
+from speakerlib.recognition.advice import ENOUGH_SECONDS
 from speakerlib.reporting.report import Section, counted
 from speakerlib.reporting.tables import Table
-from speakerlib.search.advice import ENOUGH_SECONDS
 
 _OFTEN_MISSED = 0.2
 _ENOUGH_RECORDINGS = 100

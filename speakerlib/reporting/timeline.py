@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from speakerlib.data.names import speaker_id
-from speakerlib.errors import printable, require
+from speakerlib.diarization.turns import Turn
+from speakerlib.errors import as_input_errors, printable
 from speakerlib.reporting.destinations import require_file_destination
 from speakerlib.reporting.records import Row, write_records
 from speakerlib.runtime.files import is_stdout, write_text
-from speakerlib.timeline.turns import Turn
+from speakerlib.runtime.options import checked_path
 
 _SUFFIXES = (".rttm", ".html", ".htm", ".tsv", ".csv", ".json", ".txt")
 # Okabe and Ito's colours, which the colour-blind can tell apart.
@@ -54,8 +55,10 @@ class Timeline:
 
         Raises InputError for the suffix of another format, for a recording, and for a place in a model directory.
         """
-        require(isinstance(path, str | os.PathLike), f"a timeline is written to a path, not to {path!r}")
-        path = Path(path)
+        with as_input_errors():
+            self._write(checked_path(path, "path"))
+
+    def _write(self, path: Path) -> None:
         if not is_stdout(path):
             require_file_destination(path, _SUFFIXES, inputs=[Path(self.recording)])
         kind = path.suffix.lower()

@@ -1,9 +1,11 @@
 """Builds dataclasses of options from plain values. msgspec checks the types; the messages name the user's key."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
+from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -46,6 +48,12 @@ def checked(value: Any, hint: Any, key: str) -> Any:
     except TypeError:
         return value  # A plugin's option may have a type that msgspec cannot check.
     raise InputError(f"{key}={value} is not valid; expected {_describe(hint)}")
+
+
+def checked_path(value: Any, key: str) -> Path:
+    is_path = isinstance(value, str | bytes | os.PathLike) and "\0" not in os.fsdecode(value)
+    require(is_path, f"{key}={value!r} is not valid; expected a path")
+    return Path(os.fsdecode(value))
 
 
 def _describe(hint: Any) -> str:

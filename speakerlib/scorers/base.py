@@ -10,10 +10,10 @@ import numpy as np
 
 from speakerlib.data.frames import Frames
 from speakerlib.errors import InputError
+from speakerlib.gmm.measures import QualityMeasures
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Alignment, Arrays, Selector, select_exact
 from speakerlib.gmm.statistics import Statistics
-from speakerlib.gmm.traits import Traits
 from speakerlib.kernels.buffers import LINE, aligned, aligned_copy, round_up, scratch
 from speakerlib.kernels.gaussians import mean_moments
 from speakerlib.runtime.engine import at_once
@@ -29,7 +29,7 @@ Fitted = Mapping[str, Any]  # What a scorer has learnt: named arrays, or the byt
 
 
 def row_length(elements: int) -> int:
-    """Of a speaker's or an utterance's row: whole cache lines, and one to spare for vector loads."""
+    """Returns the length of a speaker's or an utterance's row: whole cache lines, and one to spare for vector loads."""
     return round_up(elements, 32) + 32
 
 
@@ -45,6 +45,11 @@ class ModelArrays(Mapping[str, np.ndarray]):
     def of(arrays: Arrays) -> "ModelArrays":
         """Arrays that are in memory, and need no check."""
         return ModelArrays({name: partial(lambda array, _: array, array) for name, array in arrays.items()})
+
+    @staticmethod
+    def by_role(**children: "ModelArrays") -> "ModelArrays":
+        """Like the function `by_role`, but it takes no array, and so checks none."""
+        return ModelArrays(by_role(**{role: arrays._sources for role, arrays in children.items()}))
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self._sources[name](self._wanted)
@@ -68,7 +73,7 @@ class ModelArrays(Mapping[str, np.ndarray]):
         return ModelArrays(own, self._wanted)
 
 
-def by_role(**children: Arrays) -> Arrays:
+def by_role(**children: Mapping[str, Value]) -> dict[str, Value]:
     """The arrays of several child scorers, as those of the scorer that holds them."""
     return {f"{role}.{name}": array for role, arrays in children.items() for name, array in arrays.items()}
 
@@ -76,16 +81,15 @@ def by_role(**children: Arrays) -> Arrays:
 class Batch:
     """Utterances of at least one frame each, and whatever has been computed of them so far.
 
-    Utterance u is frames[starts[u]:starts[u + 1]]. Those are the frames to score: every `frame_step`th of `heard`.
+    Utterance u is frames[starts[u]:starts[u + 1]]. Those are the frames to score: every `frame_step`th of `whole`.
     """
 
     def __init__(
-        self, heard: Frames, ubm: DiagGmm, top_c: int, selector: Selector, threads: int = 1, frame_step: int = 1
+        self, whole: Frames, ubm: DiagGmm, top_c: int, selector: Selector, threads: int = 1, frame_step: int = 1
     ) -> None:
-        self.heard = heard
-        self.heard_lengths = np.diff(heard.starts)
-        self._frame_step = frame_step
-        self.frames, self.starts = heard.every(frame_step)
+        self.whole = whole
+        self.heard_lengths = np.diff(whole.starts)
+        self.frames, self.starts = whole.every(frame_step)
         self.lengths = np.diff(self.starts)
         self.ubm = ubm
         self._top_c = min(top_c, ubm.size)
@@ -95,7 +99,7 @@ class Batch:
 
     @staticmethod
     def of_totals(totals: np.ndarray, ubm: DiagGmm) -> "Batch":
-        """Speech whose frames are gone. It serves the scorers that read only `moments` and `totals`."""
+        """Returns a batch of speech whose frames are gone. It serves scorers that read only `moments` or `totals`."""
         lengths = np.maximum(np.rint(totals[..., -1].sum(axis=1)).astype(int), 1)
         no_frames = Frames(np.empty((0, ubm.dim), np.float32), np.cumsum([0, *lengths]))
         batch = Batch(no_frames, ubm, 1, partial(select_exact, ubm))
@@ -106,9 +110,10 @@ class Batch:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def like(self, frames: Frames) -> "Batch":
-        """Other utterances, to be aligned in the same way."""
-        return Batch(frames, self.ubm, self._top_c, self._selector, frame_step=self._frame_step)
+    @property
+    def has_frames(self) -> bool:
+        """False for a batch `of_totals`."""
+        return len(self.frames) > 0
 
     def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Computes a value on first use and keeps it for every scorer that gets this batch."""
@@ -202,7 +207,7 @@ class Scorer(ABC):
         """(utterances, speakers) log ratios against the UBM, per frame. Only those marked in `wanted` are read."""
 
     def score_listed(self, models: ModelArrays, batch: Batch, wanted: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Of a shortlist: row u holds the scores of the speakers columns[u], who are those marked in `wanted`."""
+        """Returns the scores of a shortlist: row u is for the speakers columns[u], whom `wanted` marks."""
         return np.take_along_axis(self.score(models, batch, wanted), columns, axis=1)
 
     def shared(self, ubm: DiagGmm) -> Arrays:
@@ -213,8 +218,8 @@ class Scorer(ABC):
         """A vector for each utterance."""
         raise InputError(f"the scorer {type(self).__name__} has no vectors; choose scorer=ivector, isv or gmm")
 
-    def traits(self, models: ModelArrays, batch: Batch) -> tuple[Traits, Traits]:
-        """Of the utterances and of the speakers, for a calibration that heeds their length and conditions."""
+    def traits(self, models: ModelArrays, batch: Batch) -> tuple[QualityMeasures, QualityMeasures]:
+        """Returns the quality measures of the utterances and of the speakers, for a calibration that heeds them."""
         raise InputError(f"the scorer {type(self).__name__} cannot describe recordings; isv can")
 
     def size(self, ubm: DiagGmm, speakers: int) -> int:

@@ -1,4 +1,7 @@
-"""One scorer ranks the whole gallery, and another rescores the best few, on the same batch."""
+"""One scorer ranks the whole gallery, and another rescores the best few, on the same batch.
+
+This is the one way to prune: `shortlist=N` is a cascade whose coarse scorer is `Signs`.
+"""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -7,6 +10,7 @@ import numpy as np
 
 from speakerlib.errors import require
 from speakerlib.evaluation.ranking import REJECTED, best_columns
+from speakerlib.gmm.measures import QualityMeasures
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Arrays, Selector
 from speakerlib.gmm.statistics import Statistics
@@ -49,13 +53,28 @@ class Cascade(Scorer):
     def final(self, models: ModelArrays) -> tuple[Scorer, ModelArrays]:
         return self.fine.final(models.of_child("fine"))
 
+    def traits(self, models: ModelArrays, batch: Batch) -> tuple[QualityMeasures, QualityMeasures]:
+        return self.fine.traits(models.of_child("fine"), batch)
+
+    def _candidates(self, models: ModelArrays, batch: Batch, speakers: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the speakers whom the coarse scorer keeps, as (utterances, n_best) columns in order and as a mask."""
+        everyone = np.ones((len(batch), speakers), bool)
+        if self.n_best >= speakers:
+            return np.broadcast_to(np.arange(speakers), everyone.shape), everyone
+        coarse = self.coarse.score(models.of_child("coarse").wanting(everyone), batch, everyone)
+        columns = np.sort(best_columns(coarse, self.n_best), axis=1)
+        kept = np.zeros(everyone.shape, bool)
+        np.put_along_axis(kept, columns, True, axis=1)
+        return columns, kept
+
+    def score_candidates(self, models: ModelArrays, batch: Batch, speakers: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each utterance's candidates and their scores. The other speakers cost next to nothing."""
+        columns, kept = self._candidates(models, batch, speakers)
+        return columns, self.fine.score_listed(models.of_child("fine").wanting(kept), batch, kept, columns)
+
     def score(self, models: ModelArrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
-        kept = np.ones(wanted.shape, bool)
-        if self.n_best < wanted.shape[1]:
-            # Everyone is ranked, wanted or not, so that a trial's score does not depend on the other trials.
-            coarse = self.coarse.score(models.of_child("coarse").wanting(kept), batch, kept)
-            kept = np.zeros(wanted.shape, bool)
-            np.put_along_axis(kept, best_columns(coarse, self.n_best), True, axis=1)
+        # Everyone is ranked, wanted or not, so that a trial's score does not depend on the other trials.
+        _, kept = self._candidates(models, batch, wanted.shape[1])
         rescored = kept & wanted
         fine = self.fine.score(models.of_child("fine").wanting(rescored), batch, rescored)
         return np.where(kept, fine, REJECTED)

@@ -13,7 +13,7 @@ import numpy as np
 
 from speakerlib.errors import require
 from speakerlib.gmm.model import DiagGmm
-from speakerlib.gmm.quantiser import Layout, bin_probabilities, lloyd_max
+from speakerlib.gmm.quantiser import StreamLayout, bin_probabilities, lloyd_max
 from speakerlib.gmm.selection import Arrays, Selector, discrete_tables, select_discrete
 from speakerlib.gmm.statistics import Statistics
 from speakerlib.kernels.buffers import LINE, round_up
@@ -62,7 +62,7 @@ class Discrete(MapScorer):
     def default_bits(self, streams: tuple[tuple[int, ...], ...]) -> dict[int, int]:
         return {d: 3 for stream in streams for d in stream}
 
-    def layout(self, dim: int) -> Layout:
+    def layout(self, dim: int) -> StreamLayout:
         return _layout(self, dim)
 
     def speaker_bins(self, ubm: DiagGmm, speaker: Statistics | None) -> list[np.ndarray]:
@@ -70,12 +70,12 @@ class Discrete(MapScorer):
         means = ubm.means if speaker is None else speaker.map_means(ubm, self.relevance)[0]
         return bin_probabilities(means, ubm.deviations, lloyd_max(ubm, self.layout(ubm.dim).bits))
 
-    def encode(self, layout: Layout, models: Arrays, batch: Batch) -> np.ndarray:
+    def encode(self, layout: StreamLayout, models: Arrays, batch: Batch) -> np.ndarray:
         return batch.once(layout, lambda: layout.encode(batch.frames, models["thresholds"]))
 
 
 @lru_cache(maxsize=32)
-def _layout(scorer: Discrete, dim: int) -> Layout:
+def _layout(scorer: Discrete, dim: int) -> StreamLayout:
     if isinstance(bits := scorer.bits, tuple):
         require(
             len(bits) == dim,
@@ -88,7 +88,7 @@ def _layout(scorer: Discrete, dim: int) -> Layout:
         min(bits) >= 0 and 1 <= max(bits) <= MAX_BITS,
         f"scorer.bits must be 0 to {MAX_BITS} per dimension, and not all 0",
     )
-    return Layout(bits, streams)
+    return StreamLayout(bits, streams)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from speakerlib.errors import require
+from speakerlib.gmm.measures import QualityMeasures
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Arrays, Selector
 from speakerlib.gmm.statistics import Statistics
-from speakerlib.gmm.traits import Traits
 from speakerlib.scorers.base import Batch, ModelArrays, Scorer, by_role, child
 
 
@@ -40,7 +40,7 @@ class Fusion(Scorer):
     def selector(self, models: ModelArrays, ubm: DiagGmm) -> Selector | None:
         return self.first.selector(models.of_child("first"), ubm)
 
-    def traits(self, models: ModelArrays, batch: Batch) -> tuple[Traits, Traits]:
+    def traits(self, models: ModelArrays, batch: Batch) -> tuple[QualityMeasures, QualityMeasures]:
         return self.first.traits(models.of_child("first"), batch)
 
     def score(self, models: ModelArrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:

@@ -12,11 +12,11 @@ from typing import ClassVar
 import numpy as np
 
 from speakerlib.errors import require
+from speakerlib.gmm.measures import QualityMeasures
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Arrays
 from speakerlib.gmm.statistics import Statistics
 from speakerlib.gmm.subspace import MAX_RANK, Subspace, fit_subspace, flat, shifts, without
-from speakerlib.gmm.traits import Traits
 from speakerlib.kernels.buffers import aligned
 from speakerlib.scorers.base import Background, Batch, Fitted, ModelArrays, Scorer, row_length
 from speakerlib.scorers.gmm import product_scores, supervectors
@@ -72,8 +72,8 @@ class Isv(Scorer):
         moved = shifts(statistics.pooled(ubm, self._sessions.removed_from), self.relevance)
         constants = -0.5 * _NORM_WEIGHT * np.square(moved).sum(axis=-1, keepdims=True)
         totals = statistics.totals(ubm)
-        traits = Traits.of(ubm, totals, *self._compensated(totals))
-        return {"shifts": _rows(np.concatenate([moved, constants], axis=-1)), "traits": traits.rows}
+        measures = QualityMeasures.of(ubm, totals, *self._compensated(totals))
+        return {"shifts": _rows(np.concatenate([moved, constants], axis=-1)), "measures": measures.rows}
 
     def _compensated(self, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The totals without their sessions, and the sessions' factors."""
@@ -83,8 +83,8 @@ class Isv(Scorer):
     def _tests(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         return batch.once((self, "compensated"), lambda: self._compensated(batch.totals))
 
-    def traits(self, models: ModelArrays, batch: Batch) -> tuple[Traits, Traits]:
-        return Traits.of(batch.ubm, batch.totals, *self._tests(batch)), Traits(models["traits"])
+    def traits(self, models: ModelArrays, batch: Batch) -> tuple[QualityMeasures, QualityMeasures]:
+        return QualityMeasures.of(batch.ubm, batch.totals, *self._tests(batch)), QualityMeasures(models["measures"])
 
     def score(self, models: ModelArrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
         return self._sums(models, batch, wanted) / batch.heard_lengths[:, None]

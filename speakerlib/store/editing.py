@@ -16,17 +16,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from speakerlib.audio.conditions import CLEAN
 from speakerlib.errors import first_few, require
 from speakerlib.gmm.model import DiagGmm
+from speakerlib.gmm.statistics import ByCondition
 from speakerlib.kaldi.writing import archive_of
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import LOCK, STAGING, digest, locked, sync, writing_to
 from speakerlib.scorers.base import Fitted
 from speakerlib.store import format1, tables
+from speakerlib.store.directory import ModelDirectory, is_model_directory, require_model_directory
 from speakerlib.store.index import IndexEditor
-from speakerlib.store.models import Models, is_model_directory, require_model_directory
 from speakerlib.store.records import (
     CONVERTED,
     DIGEST_PATTERN,
@@ -39,6 +41,7 @@ from speakerlib.store.records import (
     CohortSpeaker,
     FittedFiles,
     Manifest,
+    Recording,
     Speaker,
     archive_key,
     file_name,
@@ -52,7 +55,7 @@ _MANY_FILES = 256
 class Edit:
     """Changes that take effect together. `before` is the revision that they replace, if there is one."""
 
-    def __init__(self, folder: Path, before: Models | None, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, before: ModelDirectory | None, manifest: Manifest) -> None:
         self.manifest = manifest
         self.index = IndexEditor(manifest, self._index_file)
         self.changed_groups: list[int] = []  # Known after the commit.
@@ -78,20 +81,21 @@ class Edit:
     def _store_matrices(self, folder: str, matrices: Mapping[str, np.ndarray]) -> str:
         return self._store(folder, archive_of({key: matrix.astype(np.float32) for key, matrix in matrices.items()})[0])
 
-    def set_speaker(
-        self,
-        name: str,
-        enrolment: Mapping[str, np.ndarray],
-        recordings: Sequence[str],
-        owner: str | None = None,
-        added: bool = False,
-    ) -> None:
-        """`enrolment` holds the statistics of each condition, as `Models.enrolment` gives them."""
-        archive = self._store_matrices("stats", {archive_key(name, kind): m for kind, m in enrolment.items()})
-        frames = round(float(enrolment[CLEAN][:, -1].sum(dtype=np.float64)))
-        self.index.put(Speaker(name, archive, frames, list(recordings), None if owner == name else owner, added))
-        if name in self.manifest.no_speech:
-            self.manifest.no_speech.remove(name)
+    def _store_statistics(self, name: str, statistics: ByCondition) -> str:
+        return self._store_matrices("stats", {archive_key(name, kind): matrix for kind, matrix in statistics.items()})
+
+    def store_recording(self, name: str, statistics: ByCondition, digests: Sequence[str]) -> Recording:
+        """Stores the statistics of a recording of this speaker, and returns its record for `set_speaker`."""
+        frames = round(float(statistics[CLEAN][:, -1].sum(dtype=np.float64)))
+        return Recording(list(digests), self._store_statistics(name, statistics), frames)
+
+    def set_speaker(self, speaker: Speaker, total: ByCondition, replacing: str | None = None) -> None:
+        """`total` is the sum of the statistics of the speaker's recordings. It gives the speaker a new archive."""
+        first, *others = speaker.recordings
+        archive = self._store_statistics(speaker.name, total) if others else first.archive
+        self.index.put(replace(speaker, archive=archive), replacing)
+        if speaker.name in self.manifest.no_speech:
+            self.manifest.no_speech.remove(speaker.name)
 
     def set_cohort_speaker(self, name: str, utterances: Mapping[str, np.ndarray]) -> None:
         archive = self._store_matrices("cohort", utterances)
@@ -107,18 +111,17 @@ class Edit:
                 np.save(stream, np.ascontiguousarray(value).reshape(value.shape), allow_pickle=False)
                 record.arrays[name] = self._store("fitted", stream.getbuffer())
 
-    def adopt_background(self, other: Models) -> None:
-        """A copy of it, so that no upgrade can change what the speakers were enrolled with."""
+    def adopt_background(self, other: ModelDirectory) -> None:
+        """Copies another directory's background, so that no upgrade can change what the speakers were enrolled with."""
         assert other.background.ubm == self.manifest.background.ubm
         self.manifest.background = deepcopy(other.background)
         for name, content in other.background_files().items():
             self.stage(name, content)
 
     def remove(self, name: str) -> None:
-        """Their model, those of their single utterances, and their features in the cohort."""
+        """Removes a person's model, and those of their single utterances."""
         while places := self.index.places(name):
             self.index.delete(places[-1])
-        self.manifest.background.cohort.pop(name, None)
         self.manifest.no_speech = [other for other in self.manifest.no_speech if other != name]
 
     def prepare(self) -> None:
@@ -128,9 +131,8 @@ class Edit:
         self.changed_groups = [number for number, (old, new) in enumerate(groups) if old != new]
         self.stage(Path(MANIFEST), sealed(self.manifest))
         paths = [self._folder / STAGING / name for name in self._staged]
-        waiters = Engine(
-            8 if len(paths) > _MANY_FILES else 1
-        )  # They use no processor, and the disk serves them together.
+        # These threads use no processor, and the disk serves them together.
+        waiters = Engine(8 if len(paths) > _MANY_FILES else 1)
         list(waiters.map(sync, paths))
 
     def commit(self) -> None:
@@ -160,10 +162,10 @@ class Edit:
         return files_named(self._before.manifest, old) - files_named(self.manifest, new)
 
     def _drop_outdated_tables(self) -> None:
-        """Before the commit, so that no kill can leave a removed person's rows behind."""
+        """Runs before the commit, so that no kill can leave a removed person's rows behind."""
         before = self._before
         background = self.manifest.background
-        if not before or before.version != FORMAT_VERSION or before.background.ubm != background.ubm:
+        if not before or before.version == 1 or before.background.ubm != background.ubm:
             tables.drop_all(self._folder)
             return
         if before.background.cohort != background.cohort:
@@ -177,7 +179,7 @@ def _sync_folders(folder: Path, names: Sequence[Path] | set[Path]) -> None:
 
 
 def _finish(folder: Path, ubm: str | None, outdated: set[Path]) -> None:
-    """What follows a commit. `ubm` is the digest of the committed UBM."""
+    """Does what follows a commit. `ubm` is the digest of the committed UBM."""
     if (folder / NEXT_UBM).exists():
         if digest((folder / NEXT_UBM).read_bytes()) == ubm:
             (folder / NEXT_UBM).replace(folder / UBM_FILE)
@@ -191,19 +193,19 @@ def _finish(folder: Path, ubm: str | None, outdated: set[Path]) -> None:
 
 def _recover(folder: Path) -> None:
     """Erases whatever the manifest does not name. Unlike an edit, this looks at every file."""
-    models = Models.open(folder) if is_model_directory(folder) else None
+    directory = ModelDirectory.open(folder) if is_model_directory(folder) else None
     present = {
         Path(name, path.name)
         for name, suffix in SUFFIXES.items()
         for path in (folder / name).glob(f"*{suffix}")
         if re.fullmatch(DIGEST_PATTERN, path.stem)
     }
-    if models is None:
+    if directory is None:
         _finish(folder, None, present)
         return
-    if models.version == FORMAT_VERSION:
+    if directory.version > 1:
         present.add(Path(format1.PUBLISHED))
-    _finish(folder, models.background.ubm, present - files_named(models.manifest, models.index))
+    _finish(folder, directory.background.ubm, present - files_named(directory.manifest, directory.index))
 
 
 class Writer:
@@ -213,17 +215,19 @@ class Writer:
         self.folder = folder
 
     @property
-    def models(self) -> Models:
-        return Models.open(self.folder)
+    def directory(self) -> ModelDirectory:
+        return ModelDirectory.open(self.folder)
 
     @contextmanager
-    def changing(self, before: Models) -> Iterator[Edit]:
+    def changing(self, before: ModelDirectory) -> Iterator[Edit]:
         """An edit of the present revision. It migrates a directory of an older format."""
         manifest = deepcopy(before.manifest)
         manifest.origin = None
         with self._editing(before, manifest) as edit:
             for name, content in before.unwritten.items():
                 edit.stage(name, content)
+            if before.version != FORMAT_VERSION:
+                edit.index.migrate(before.index)
             yield edit
 
     @contextmanager
@@ -231,9 +235,9 @@ class Writer:
         """An edit that starts from nothing. It replaces a model directory that enrolment alone has made."""
         folder = self.folder
         content = ubm.to_bytes()
-        before = self.models if is_model_directory(folder) else None
+        before = self.directory if is_model_directory(folder) else None
         if before:
-            added = [speaker.name for speaker in before.index if speaker.added]
+            added = [speaker.name for speaker in before.index if any(own.added for own in speaker.recordings)]
             require(
                 not added, f"{folder} holds added recordings of {first_few(added)}; choose another out=, or delete it"
             )
@@ -242,12 +246,12 @@ class Writer:
             yield edit
 
     def migrate(self) -> None:
-        if (before := self.models).version != FORMAT_VERSION:
+        if (before := self.directory).version != FORMAT_VERSION:
             with self.changing(before) as edit:
                 edit.manifest.origin = before.manifest.origin
 
     @contextmanager
-    def _editing(self, before: Models | None, manifest: Manifest) -> Iterator[Edit]:
+    def _editing(self, before: ModelDirectory | None, manifest: Manifest) -> Iterator[Edit]:
         staging = self.folder / STAGING
         staging.mkdir()
         manifest.revision = before.manifest.revision + 1 if before else 0

@@ -6,16 +6,18 @@ from typing import Any
 import msgspec
 
 from speakerlib.runtime.files import digest, fingerprint
+from speakerlib.store import format2
 from speakerlib.store.index import IndexEditor
-from speakerlib.store.records import Background, Manifest, Speaker, file_name
+from speakerlib.store.records import Background, Manifest, file_name
 
 PUBLISHED = ".made.json"  # Said which recipe run had made the directory.
 
 
 def upgraded(folder: Path, data: bytes) -> tuple[Manifest, dict[Path, bytes]]:
-    """From the old manifest: the new one, and the files of its index, which the first edit will write."""
+    """Returns the new manifest, and the files of its index, which the first edit will write."""
     old = msgspec.json.decode(data)
-    background = msgspec.convert({key: old[key] for key in ("ubm", "front_end", "cohort", "calibration")}, Background)
+    record = {key: old[key] for key in ("ubm", "front_end", "cohort", "calibration")}
+    background = msgspec.convert(format2.upgraded_background(record), Background)
     manifest = Manifest(background, no_speech=msgspec.convert(old["no_speech"], list[str]), origin=_origin(folder, old))
     files: dict[Path, bytes] = {}
 
@@ -25,7 +27,7 @@ def upgraded(folder: Path, data: bytes) -> tuple[Manifest, dict[Path, bytes]]:
 
     index = IndexEditor(manifest, lambda name: files[file_name("index", name)])
     for name, record in sorted(old["speakers"].items()):
-        index.put(msgspec.convert({**record, "name": name}, Speaker))
+        index.put(format2.upgraded_speaker({**record, "name": name}))
     index.save(keep)
     return manifest, files
 

@@ -10,13 +10,20 @@ import msgspec
 from speakerlib.store.records import GROUP_SIZE, Bucket, Manifest, Speaker, bucket_number
 
 
-class Index:
-    """Reads its files as they are needed."""
+def decode_group(data: bytes) -> list[Speaker]:
+    return msgspec.json.decode(data, type=list[Speaker])
 
-    def __init__(self, manifest: Manifest, read: Callable[[str], bytes]) -> None:
-        """`read` gives the file of the index that has this digest."""
+
+class Index:
+    """The speakers of one revision. It reads its files as they are needed."""
+
+    def __init__(
+        self, manifest: Manifest, read: Callable[[str], bytes], decode: Callable[[bytes], list[Speaker]] = decode_group
+    ) -> None:
+        """`read` gives the file of the index that has this digest, and `decode` suits the format of its groups."""
         self.manifest = manifest
         self._read = read
+        self._decode = decode
         self._groups: dict[int, list[Speaker]] = {}
         self._buckets: dict[int, Bucket] = {}
 
@@ -31,7 +38,7 @@ class Index:
 
     def group(self, number: int) -> list[Speaker]:
         if number not in self._groups:
-            self._groups[number] = msgspec.json.decode(self._read(self.manifest.groups[number]), type=list[Speaker])
+            self._groups[number] = self._decode(self._read(self.manifest.groups[number]))
         return self._groups[number]
 
     def _bucket(self, name: str) -> Bucket:
@@ -42,11 +49,11 @@ class Index:
         return self._buckets[number]
 
     def places(self, name: str) -> list[int]:
-        """Of the model that has this name, and of those that belong to this person."""
+        """Returns the places of the model that has this name, and of those that belong to this person."""
         return self._bucket(name).get(name, [])
 
     def place(self, name: str) -> int | None:
-        """Of the model that has this name."""
+        """Returns the place of the model that has this name."""
         return next((place for place in self.places(name) if self.at(place).name == name), None)
 
     def get(self, name: str) -> Speaker | None:
@@ -57,9 +64,13 @@ class Index:
 class IndexEditor(Index):
     """Changes the manifest that it is given."""
 
-    def put(self, speaker: Speaker) -> None:
-        """Replaces the model of that name, or adds one at the end."""
-        place = self.place(speaker.name)
+    def migrate(self, old: Index) -> None:
+        """Takes over every group of an index in an older format, so that `save` writes them all anew."""
+        self._groups = {number: list(old.group(number)) for number in range(len(old.manifest.groups))}
+
+    def put(self, speaker: Speaker, replacing: str | None = None) -> None:
+        """Replaces the model of that name, or the one named `replacing`, or else adds one at the end."""
+        place = self.place(replacing or speaker.name)
         if place is not None:
             self._fill(place, speaker)
             return

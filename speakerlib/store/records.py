@@ -12,10 +12,10 @@ import msgspec
 from msgspec import Struct
 
 from speakerlib.audio.conditions import CLEAN
-from speakerlib.runtime.files import digest
+from speakerlib.runtime.files import digest, fingerprint
 from speakerlib.scorers.base import CONVERT_CHUNK
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 UBM_FILE = "final.dubm"
 NEXT_UBM = "next.dubm"  # Holds a new UBM from before the commit until it has replaced final.dubm.
@@ -23,7 +23,7 @@ CONVERTED = "converted"
 GROUP_SIZE = CONVERT_CHUNK  # Speakers who share a file of the index, and a shard of each converted table.
 
 # The folders of files that are named by their digest and never change, with their suffixes.
-SUFFIXES = {"stats": ".ark", "cohort": ".ark", "index": ".json", "fitted": ""}
+SUFFIXES = {"stats": ".ark", "cohort": ".ark", "index": ".json", "fitted": "", "networks": ".onnx"}
 DIGEST_PATTERN = "[0-9a-f]{16}"
 _BUCKETS = 64
 
@@ -32,19 +32,41 @@ Digest = Annotated[str, msgspec.Meta(pattern=f"^{DIGEST_PATTERN}$")]  # So it ca
 Bucket = dict[str, list[int]]  # For a name, the places in the gallery of its own model and of those that it owns.
 
 
+class Recording(Struct, frozen=True, omit_defaults=True):
+    """One recording of a speaker, or all those that `enroll` or an older format has pooled."""
+
+    digests: list[str]  # Of each recording's features, by which one that is added again is recognised.
+    archive: Digest  # Its statistics are in stats/ARCHIVE.ark.
+    frames: int
+    added: bool = False  # Whether it came through `add`, so that no enrolment would bring it back.
+    name: str = ""  # Of the file, as it was given to `add`.
+    date: str = ""  # When it was added, in ISO 8601.
+
+    @property
+    def id(self) -> str:
+        return self.digests[0] if len(self.digests) == 1 else fingerprint(self.digests)
+
+
 class Speaker(Struct, frozen=True, omit_defaults=True):
-    """An enrolled model. Its statistics are in stats/ARCHIVE.ark."""
+    """An enrolled model. The sum of its recordings' statistics is in stats/ARCHIVE.ark."""
 
     name: str
     archive: Digest
-    frames: int
-    recordings: list[str]  # Digests of the features, by which a recording that is added again is recognised.
+    recordings: list[Recording]
     owner: str | None = None  # The speaker of a model that is named after one utterance.
-    added: bool = False  # Whether it holds recordings that no enrolment would bring back.
+    enrolled_as: str | None = None  # The name by which a recipe's cache knows a person who has been renamed.
 
     @property
     def person(self) -> str:
         return self.owner or self.name
+
+    @property
+    def frames(self) -> int:
+        return sum(recording.frames for recording in self.recordings)
+
+    @property
+    def digests(self) -> list[str]:
+        return [own for recording in self.recordings for own in recording.digests]
 
 
 class CohortSpeaker(Struct, frozen=True):
@@ -59,15 +81,16 @@ class FittedFiles(Struct, frozen=True):
     files: dict[str, Digest]  # In formats of their own, such as Kaldi's PLDA.
 
 
-class Background(Struct):
+class Background(Struct, forbid_unknown_fields=True):
     """Everything but the enrolled speakers."""
 
     ubm: str
     front_end: dict[str, Any] | None = None
     cohort: dict[str, CohortSpeaker] = {}
-    calibration: dict[str, Any] | None = None
+    calibrations: list[dict[str, Any]] = []  # One for each calibrated system. The first is the default.
     conditions: list[str] = []  # The simulated ones in which speakers are enrolled.
     fitted: dict[str, FittedFiles] = {}  # By `fit_key`.
+    networks: dict[str, Digest] = {}  # The directory's own copy of each network, by its job.
 
 
 class Manifest(Struct):
@@ -87,7 +110,7 @@ class _Sealed(Struct):
 
 
 def sealed(record: Any) -> bytes:
-    """As JSON that carries its own checksum."""
+    """Returns the record as JSON that carries its own checksum."""
     contents = msgspec.json.encode(record)
     return msgspec.json.encode(_Sealed(FORMAT_VERSION, digest(contents), msgspec.Raw(contents))) + b"\n"
 
@@ -114,11 +137,14 @@ def archive_key(speaker: str, kind: str) -> str:
 
 
 def files_named(manifest: Manifest, speakers: Iterable[Speaker]) -> set[Path]:
-    """The files that a manifest names itself, and those of these speakers."""
+    """Returns the files that a manifest names itself, and those of these speakers."""
+    speakers = list(speakers)
     learnt = [name for own in manifest.background.fitted.values() for name in (own.arrays | own.files).values()]
     return {
         *(file_name("fitted", name) for name in learnt),
         *(file_name("index", name) for name in (*manifest.groups, *manifest.buckets.values())),
         *(file_name("cohort", member.archive) for member in manifest.background.cohort.values()),
+        *(file_name("networks", name) for name in manifest.background.networks.values()),
         *(file_name("stats", speaker.archive) for speaker in speakers),
+        *(file_name("stats", recording.archive) for speaker in speakers for recording in speaker.recordings),
     }

@@ -1,4 +1,4 @@
-"""A shard holds a scorer's arrays for one group of speakers, as a Kaldi archive beside a sealed layout.
+"""A shard holds a scorer's arrays for one group of speakers, as a Kaldi archive beside a sealed header.
 
 Shards never change, so an edit replaces only its own and a reader keeps those that it has mapped. uint8 and uint16
 arrays are CM3 and CM2 matrices whose range makes each code stand for itself.
@@ -28,7 +28,7 @@ _LARGE_ROW = 1 << 15  # Bytes.
 _MAP_FIXED = 0x10  # On Linux, macOS and the BSDs; the mmap module lacks it.
 
 
-class Entry(Struct, frozen=True):
+class StoredArray(Struct, frozen=True):
     """One array of a shard."""
 
     shape: tuple[int, ...]
@@ -37,10 +37,10 @@ class Entry(Struct, frozen=True):
     checksums: list[str]  # Of its `blocks`.
 
 
-class Layout(Struct, frozen=True):
+class ShardHeader(Struct, frozen=True):
     source: str  # A digest of what the shard was made from.
     size: int
-    arrays: dict[str, Entry]
+    arrays: dict[str, StoredArray]
 
 
 def blocks(array: np.ndarray) -> np.ndarray:
@@ -65,7 +65,7 @@ def _matrix_header(shape: tuple[int, ...], dtype: str) -> bytes:
 def write_shard(path: Path, arrays: Arrays, source: str, number: int) -> None:
     """Writes PATH.ark, and then PATH.json. `number` is the shard's position in its table."""
     delete_shard(path)  # Readers may have mapped the old file, so it is never written over.
-    entries = {}
+    stored_arrays = {}
     try:
         with path.with_suffix(".ark").open("wb") as stream:
             for name, array in arrays.items():
@@ -74,10 +74,10 @@ def write_shard(path: Path, arrays: Arrays, source: str, number: int) -> None:
                 padding = (number * array.nbytes - stream.tell() - len(header)) % mmap.PAGESIZE
                 stream.write(b" " * padding + header)
                 checksums = [checksum(block) for block in blocks(array)]
-                entries[name] = Entry(array.shape, array.dtype.name, stream.tell(), checksums)
+                stored_arrays[name] = StoredArray(array.shape, array.dtype.name, stream.tell(), checksums)
                 stream.write(array.astype(_stored_type(array.dtype.name), copy=False).data)
-            layout = Layout(source, stream.tell(), entries)
-        path.with_suffix(".json").write_bytes(sealed(layout))
+            shard = ShardHeader(source, stream.tell(), stored_arrays)
+        path.with_suffix(".json").write_bytes(sealed(shard))
     except BaseException:
         delete_shard(path)
         raise
@@ -88,20 +88,20 @@ def delete_shard(path: Path) -> None:
         path.with_suffix(suffix).unlink(missing_ok=True)
 
 
-def read_layout(path: Path) -> Layout:
+def read_header(path: Path) -> ShardHeader:
     """Raises OSError if the shard is not there, and ValueError if it is damaged."""
-    return unsealed(path.with_suffix(".json").read_bytes(), Layout)
+    return unsealed(path.with_suffix(".json").read_bytes(), ShardHeader)
 
 
-def row_ranges(path: Path, entry: Entry) -> list[str]:
+def row_ranges(path: Path, stored: StoredArray) -> list[str]:
     """For each index of an array's first axis, where an scp finds it."""
-    offset = entry.offset - len(_matrix_header(entry.shape, entry.dtype))
-    rows = math.prod(entry.shape[1:-1])
-    return [f"{path.with_suffix('.ark')}:{offset}[{i * rows}:{(i + 1) * rows - 1}]" for i in range(entry.shape[0])]
+    offset = stored.offset - len(_matrix_header(stored.shape, stored.dtype))
+    rows = math.prod(stored.shape[1:-1])
+    return [f"{path.with_suffix('.ark')}:{offset}[{i * rows}:{(i + 1) * rows - 1}]" for i in range(stored.shape[0])]
 
 
 def reserve(shape: tuple[int, ...], dtype: str) -> np.ndarray:
-    """An array for `load_entry` to fill, followed by a line that loads may touch. Untouched pages cost nothing."""
+    """An array for `load_array` to fill, followed by a line that loads may touch. Untouched pages cost nothing."""
     count = math.prod(shape)
     memory = mmap.mmap(-1, count * np.dtype(dtype).itemsize + LINE, flags=mmap.MAP_PRIVATE)
     with suppress(AttributeError, OSError):  # Where there are huge pages, they speed up what is converted in memory.
@@ -132,10 +132,10 @@ def read_ahead(rows: np.ndarray) -> None:
     _advise()(address - before, before + rows.nbytes, mmap.MADV_WILLNEED)
 
 
-def load_entry(stream: BinaryIO, entry: Entry, target: np.ndarray) -> None:
+def load_array(stream: BinaryIO, stored: StoredArray, target: np.ndarray) -> None:
     """Fills rows of a reserved array. Whole pages are mapped, so they are read only if someone needs them."""
-    if entry.dtype not in _KALDI_TYPES:
-        stream.seek(entry.offset)
+    if stored.dtype not in _KALDI_TYPES:
+        stream.seek(stored.offset)
         with np.errstate(invalid="ignore", over="ignore"):  # Damage shows in the checksum.
             target[...] = np.frombuffer(stream.read(8 * target.size)).reshape(target.shape)
         return
@@ -144,12 +144,12 @@ def load_entry(stream: BinaryIO, entry: Entry, target: np.ndarray) -> None:
     first = round_up(address, mmap.PAGESIZE) - address
     mapped = (len(memory) - first) // mmap.PAGESIZE * mmap.PAGESIZE
     copied = [slice(0, len(memory))]
-    if mapped > 0 and (entry.offset + first) % mmap.PAGESIZE == 0:
+    if mapped > 0 and (stored.offset + first) % mmap.PAGESIZE == 0:
         copied = [slice(0, first), slice(first + mapped, len(memory))]
         # Private and writable, so that damaged rows can be replaced in memory.
         access = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_FIXED
-        if _map_at()(address + first, mapped, *access, stream.fileno(), entry.offset + first) != address + first:
+        if _map_at()(address + first, mapped, *access, stream.fileno(), stored.offset + first) != address + first:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), stream.name)
     for span in copied:
-        stream.seek(entry.offset + span.start)
+        stream.seek(stored.offset + span.start)
         stream.readinto(memory[span].data)  # type: ignore[attr-defined]

@@ -48,7 +48,7 @@ class Part(NamedTuple):
 Compute = Callable[[Sequence[Part]], Iterable[Arrays]]  # Gives the arrays of these parts, in order.
 
 
-class Table:
+class ConvertedTable:
     """The shards of some parts, joined along the first axis. Stored rows are checked when they are first used."""
 
     def __init__(self, folder: Path, parts: Sequence[Part], compute: Compute, store: bool) -> None:
@@ -64,14 +64,14 @@ class Table:
         self._load()
 
     def _load(self) -> None:
-        layouts = [self._stored_layout(part) for part in self._parts]
-        missing = [part for part, layout in zip(self._parts, layouts, strict=True) if layout is None]
+        headers = [self._stored_header(part) for part in self._parts]
+        missing = [part for part, header in zip(self._parts, headers, strict=True) if header is None]
         start = time.monotonic()
         computed = self._computed(missing)
-        for part, layout in zip(self._parts, layouts, strict=True):
-            if layout is None:
+        for part, header in zip(self._parts, headers, strict=True):
+            if header is None:
                 self._append_computed(part, next(computed))
-            elif not self._append_stored(part, layout):
+            elif not self._append_stored(part, header):
                 self._append_computed(part, next(self._computed([part])))
         if missing and not self._store and (seconds := time.monotonic() - start) > _WORTH_STORING_SECONDS:
             log.info("%s took %.0f s to make; speakerlib convert stores it", self.folder.name, seconds)
@@ -91,15 +91,15 @@ class Table:
     def _source(self, part: Part) -> str:
         return f"{self.folder.name}/{part.name}/{part.source}"
 
-    def _stored_layout(self, part: Part) -> shards.Layout | None:
+    def _stored_header(self, part: Part) -> shards.ShardHeader | None:
         try:
-            layout = shards.read_layout(self.folder / part.name)
+            header = shards.read_header(self.folder / part.name)
         except OSError:
             return None
         except ValueError:
             self._report_damage(part)
             return None
-        return layout if layout.source == self._source(part) else None
+        return header if header.source == self._source(part) else None
 
     def _report_damage(self, part: Part) -> None:
         remedy = "" if self._store else "; speakerlib convert repairs it on disk"
@@ -118,25 +118,25 @@ class Table:
 
     def _append_computed(self, part: Part, arrays: Arrays) -> None:
         # Mapping what has just been stored keeps a whole gallery out of memory.
-        if self._store and (layout := self._stored_layout(part)) and self._append_stored(part, layout):
+        if self._store and (header := self._stored_header(part)) and self._append_stored(part, header):
             return
         for name, array in arrays.items():
             self._next_rows(name, array.shape, array.dtype.name)[...] = array
 
-    def _append_stored(self, part: Part, layout: shards.Layout) -> bool:
+    def _append_stored(self, part: Part, header: shards.ShardHeader) -> bool:
         try:
             stream = (self.folder / f"{part.name}.ark").open("rb")
         except OSError:
             return False  # An edit has just dropped it.
         with stream:
-            if self._stored_layout(part) != layout:
+            if self._stored_header(part) != header:
                 return False  # An edit has just replaced it.
-            if os.fstat(stream.fileno()).st_size != layout.size:
+            if os.fstat(stream.fileno()).st_size != header.size:
                 self._report_damage(part)
                 return False
-            for name, entry in layout.arrays.items():
-                shards.load_entry(stream, entry, self._next_rows(name, entry.shape, entry.dtype))
-                self._unchecked[name][len(self._rows[name]) - 1] = dict(enumerate(entry.checksums))
+            for name, stored in header.arrays.items():
+                shards.load_array(stream, stored, self._next_rows(name, stored.shape, stored.dtype))
+                self._unchecked[name][len(self._rows[name]) - 1] = dict(enumerate(stored.checksums))
         return True
 
     def _check(self, name: str, wanted: np.ndarray | None) -> None:
@@ -202,7 +202,7 @@ class Table:
             if array.ndim == 3 and self._rows[name][-1].stop == len(speakers):
                 paths = [self.folder / part.name for part in self._parts]
                 places = [
-                    row for path in paths for row in shards.row_ranges(path, shards.read_layout(path).arrays[name])
+                    row for path in paths for row in shards.row_ranges(path, shards.read_header(path).arrays[name])
                 ]
                 write_table(self.folder / f"{name}.scp", zip(speakers, places, strict=True))
 
@@ -220,19 +220,19 @@ class Tables:
     def __init__(self, folder: Path, store: bool = False) -> None:
         self.store = store
         self._root = folder / CONVERTED
-        self._opened: dict[tuple[Any, ...], Table] = {}
+        self._opened: dict[tuple[Any, ...], ConvertedTable] = {}
 
-    def get(self, label: str, key: Any, parts: Sequence[Part], compute: Compute) -> Table:
+    def get(self, label: str, key: Any, parts: Sequence[Part], compute: Compute) -> ConvertedTable:
         """`key` is all that the table depends on, beside each part's own source."""
         folder = self._root / f"{label}-{fingerprint(key)}"
         name = folder.name, *parts
         if name not in self._opened:
-            self._opened[name] = Table(folder, parts, compute, self.store)
+            self._opened[name] = ConvertedTable(folder, parts, compute, self.store)
             if self.store:
                 self._opened[name].check()
         return self._opened[name]
 
-    def shared(self, label: str, key: Any, compute: Callable[[], Arrays]) -> Table:
+    def shared(self, label: str, key: Any, compute: Callable[[], Arrays]) -> ConvertedTable:
         """A table of one shard, which no enrolled speaker affects."""
         return self.get(label, key, [Part(0)], lambda parts: [compute()])
 
@@ -250,8 +250,9 @@ class Tables:
 
     def keep(self, system: dict[str, Any]) -> None:
         """Notes that this system uses the tables opened so far."""
-        others = [stored for stored in self.systems() if fingerprint(stored.system) != fingerprint(system)]
-        self.keep_only([*others, StoredSystem(system, sorted({table.folder.name for table in self._opened.values()}))])
+        systems = {fingerprint(stored.system): stored for stored in self.systems()}
+        systems[fingerprint(system)] = StoredSystem(system, sorted({own.folder.name for own in self._opened.values()}))
+        self.keep_only(list(systems.values()))
 
     def keep_only(self, systems: list[StoredSystem]) -> None:
         """Deletes the tables that none of these uses."""

@@ -1,7 +1,7 @@
 """Turns speech into speakers' statistics, and puts them in a model directory."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, groupby, zip_longest
@@ -10,28 +10,27 @@ from pathlib import Path
 import numpy as np
 
 from speakerlib.audio.conditions import CLEAN, CONDITIONS
-from speakerlib.data.copies import Copy, Simulation
+from speakerlib.data.copies import Simulation
 from speakerlib.data.dataset import Dataset, StoredBatch, StoredCopy
 from speakerlib.data.frames import join
-from speakerlib.data.recordings import Heard
 from speakerlib.errors import first_few, require
+from speakerlib.frontend.speech import Copy
 from speakerlib.gmm.model import DiagGmm
-from speakerlib.gmm.statistics import packed_statistics
+from speakerlib.gmm.statistics import ByCondition, added_up, packed_statistics
 from speakerlib.kaldi.data_dir import by_speaker
 from speakerlib.kaldi.trials import Trials
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import digest, fingerprint
 from speakerlib.scorers.base import Fitted
+from speakerlib.store.directory import ModelDirectory, front_end_of_ubm
 from speakerlib.store.editing import Edit, writing
-from speakerlib.store.models import Models, front_end_of_ubm
+from speakerlib.store.records import Speaker
 from speakerlib.training.mismatch import require_fit
 
 log = logging.getLogger(__name__)
 
 _COHORT_FRAMES = 1500  # Of each utterance.
 _TASK_UTTERANCES = 32
-
-ByCondition = dict[str, np.ndarray]  # Packed statistics of the speech as it was recorded, and of its copies.
 
 
 def model_utterances(speakers: Mapping[str, str], trials: Trials | None = None) -> dict[str, list[str]]:
@@ -55,7 +54,7 @@ def choose_cohort(data: Dataset, size: int) -> dict[str, list[str]]:
 
 
 def statistics_by_condition(ubm: DiagGmm, frames: np.ndarray, copies: Sequence[Copy]) -> ByCondition:
-    """Of one recording."""
+    """Returns the statistics of one recording and of its simulated copies."""
     matrices = {CLEAN: [frames]}
     for copy in copies:
         if copy.condition != CLEAN:
@@ -64,14 +63,6 @@ def statistics_by_condition(ubm: DiagGmm, frames: np.ndarray, copies: Sequence[C
         condition: packed_statistics(ubm, join(own, ["a recording"] * len(own), ubm.dim, "the UBM").values)
         for condition, own in matrices.items()
     }
-
-
-def added_up(parts: Iterable[ByCondition]) -> ByCondition:
-    total: ByCondition = {}
-    for part in parts:
-        for condition, packed in part.items():
-            total[condition] = total.get(condition, 0.0) + packed
-    return total
 
 
 def _gather(
@@ -96,7 +87,7 @@ class Enrolment:
     cohort: Dataset | None = None
     cohort_size: int = 0
     fitted: Mapping[str, Fitted] = field(default_factory=dict)  # What scorers have learnt with this UBM, by `fit_key`.
-    borrowed: Models | None = None  # A directory with this UBM, whose whole background to take over.
+    adopted: ModelDirectory | None = None  # A directory with this UBM, whose whole background to take over.
 
     def __post_init__(self) -> None:
         require(self.cohort is None or self.cohort_size >= 2, f"cohort_size={self.cohort_size} must be at least 2")
@@ -114,14 +105,16 @@ class Enrolment:
 
     def fill(self, edit: Edit, engine: Engine) -> None:
         utterances = self.utterances or model_utterances(self.data.speakers)
-        if self.borrowed:
-            edit.adopt_background(self.borrowed)
+        if self.adopted:
+            edit.adopt_background(self.adopted)
         simulated = {copy.condition for copies in self.data.copies.values() for copy in copies}
         edit.manifest.background.conditions = [name for name in CONDITIONS if name in simulated]
         for key, fitted in self.fitted.items():
             edit.set_fitted(key, fitted)
-        for model, statistics, recordings in self._statistics(utterances, engine):
-            edit.set_speaker(model, statistics, recordings, owner=self.data.speakers[utterances[model][0]])
+        for model, statistics, digests in self._statistics(utterances, engine):
+            pooled = edit.store_recording(model, statistics, digests)
+            owner = self.data.speakers[utterances[model][0]]
+            edit.set_speaker(Speaker(model, pooled.archive, [pooled], None if owner == model else owner), statistics)
         silent = edit.manifest.no_speech = sorted(utterances.keys() - {speaker.name for speaker in edit.index})
         if silent:
             log.warning(
@@ -156,26 +149,6 @@ class Enrolment:
             edit.set_cohort_speaker(speaker, {key: part for key, part in zip(keys, checked, strict=True) if len(part)})
 
 
-def simulation_of(models: Models) -> Simulation:
-    """The copies that this directory's speakers are enrolled with."""
-    return Simulation(tuple(models.background.conditions))
-
-
-def new_recordings(models: Models, name: str, voices: Sequence[Heard]) -> dict[str, Heard]:
-    """By their features' digests, the recordings that this speaker does not have yet."""
-    speaker = models.index.get(name)
-    known = speaker.recordings if speaker else []
-    by_digest = {digest(voice.frames.tobytes()): voice for voice in voices}
-    return {key: voice for key, voice in by_digest.items() if key not in known}
-
-
-def add_recordings(models: Models, edit: Edit, name: str, recordings: Mapping[str, Heard], engine: Engine) -> None:
-    """Adds `new_recordings` to a new or enrolled speaker."""
-    ubm = models.ubm
-    voices = recordings.values()
-    total = added_up(engine.local.map(lambda voice: statistics_by_condition(ubm, voice.frames, voice.copies), voices))
-    if speaker := models.index.get(name):
-        total = added_up([total, models.enrolment(speaker)])
-        edit.set_speaker(name, total, [*speaker.recordings, *recordings], speaker.owner, added=True)
-    else:
-        edit.set_speaker(name, total, list(recordings), added=True)
+def simulation_of(directory: ModelDirectory) -> Simulation:
+    """Returns the copies that this directory's speakers are enrolled with."""
+    return Simulation(tuple(directory.background.conditions))

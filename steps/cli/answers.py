@@ -7,32 +7,32 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from speakerlib.audio.folders import with_folders_opened
-from speakerlib.data.recordings import Audio
+from speakerlib.data.speech import Audio
 from speakerlib.errors import AudioError, require
+from speakerlib.recognition.policy import Match
 from speakerlib.reporting.records import Row, write_records
-from speakerlib.search.decisions import Match
 from speakerlib.steps.cli.job import Job
 
 if TYPE_CHECKING:
     from speakerlib.api import Recognizer
-    from speakerlib.timeline.answering import Answer
+    from speakerlib.recognition.answers import Answer
 
 log = logging.getLogger(__name__)
 
 _STDIN = "-"
 
 
-def find_recordings(job: Job) -> tuple[list[Audio], list[AudioError]]:
-    """Returns the recordings of audio=, with folders opened, and an error for each folder that holds no audio."""
+def given_recordings(job: Job) -> list[Audio]:
+    """Returns the files, folders and stdin that audio= names."""
     require(job.typed["audio"].count(_STDIN) <= 1, f"{_STDIN} can be read only once")
     is_unreadable = _STDIN in job.typed["audio"] and sys.stdin.isatty()
     require(not is_unreadable, f"{_STDIN} reads audio from a pipe, but stdin is a terminal")
-    return with_folders_opened(sys.stdin.buffer if word == _STDIN else Path(word) for word in job.typed["audio"])
+    return [sys.stdin.buffer if word == _STDIN else Path(word) for word in job.typed["audio"]]
 
 
 def recordings(job: Job) -> list[Audio]:
     """Returns the recordings of audio=, for a command that cannot go on without all of them."""
-    found, errors = find_recordings(job)
+    found, errors = with_folders_opened(given_recordings(job))
     if errors:
         raise errors[0]
     return found
@@ -75,7 +75,7 @@ def write_answers(
     rows_of: Callable[[list[Match]], Iterable[Row]],
 ) -> None:
     """Writes the rows of the good recordings, and then fails if there were bad ones."""
-    found, errors = find_recordings(job)
+    found, errors = with_folders_opened(given_recordings(job))
     columns = ["file", *columns, *(["channel"] if job.settings.channel == "each" else [])]
     rows = []
     for answer in ask(found):

@@ -8,8 +8,8 @@ import numpy as np
 
 from speakerlib.evaluation.calibration import Calibration
 from speakerlib.evaluation.fusion import CalibratedSystem, Fusion, ScoreFile
+from speakerlib.recognition.provenance import provenance_of
 from speakerlib.runtime.files import file_checksum, fingerprint, write_json
-from speakerlib.search.provenance import provenance_of
 
 
 def described(path: Path) -> ScoreFile:

@@ -23,6 +23,7 @@ from speakerlib.system import System
 
 if TYPE_CHECKING:
     from speakerlib.data.copies import Simulation
+    from speakerlib.recognition.policy import Policy
 
 log = logging.getLogger(__name__)
 
@@ -120,6 +121,12 @@ class Job:
         if not {"scorer", "recipe"} & self.arguments.groups:
             values.pop("scorer", None)  # Hydra needs a default there, but it is no one's choice.
         return System(**values)
+
+    def policy(self) -> "Policy":
+        from speakerlib.recognition.policy import Policy
+
+        given = {key: getattr(self.settings, key) for key in ("p_target", "c_miss", "c_fa", "threshold")}
+        return Policy.chosen(**{key: value for key, value in given.items() if value is not None})
 
     def costs(self) -> Costs:
         """Returns the prior and the costs of the DCF."""

@@ -25,7 +25,7 @@ def _flattened(prefix: str, values: dict[str, Any]) -> list[str]:
 
 def _recorded_overrides(ubm: Path) -> list[str]:
     """The front end of a UBM that we trained from audio."""
-    from speakerlib.store.models import front_end_of_ubm
+    from speakerlib.store.directory import front_end_of_ubm
 
     record = front_end_of_ubm(ubm)
     if not (record and "mfcc" in record):

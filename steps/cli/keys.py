@@ -80,6 +80,8 @@ class Settings:
     c_miss: float = 1.0
     c_fa: float | None = None  # None is 1 for the DCF, and the calibration's for decisions.
     builtin: bool = True
+    default: bool = False
+    replace: bool = False
 
     def __post_init__(self) -> None:
         require(self.top >= 1, f"top={self.top} must be at least 1")

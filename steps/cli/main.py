@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-from speakerlib.errors import InputError, one_line
+from speakerlib.errors import InputError, as_input_errors, one_line
 from speakerlib.runtime.engine import one_blas_thread
 
 _MORE_HELP = """Without a corpus, start with compare, or with create and add.
@@ -92,24 +92,19 @@ def _dispatch(words: list[str]) -> None:
         _run_step(words[0].replace("-", "_"), words[1:])
 
 
-def _explanation(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        place = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes | os.PathLike) else "the output"
-        return f"{place}: {error.strerror}"
-    return str(error) or "out of memory"
-
-
 def main(words: list[str]) -> int:
     set_up_process()
     try:
-        _dispatch(words)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        return 128 + signal.SIGPIPE
+        with as_input_errors():
+            try:
+                _dispatch(words)
+                sys.stdout.flush()
+            except BrokenPipeError:
+                return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except (InputError, OSError, MemoryError, UnicodeError) as error:
-        print("speakerlib: error:", one_line(_explanation(error)), file=sys.stderr)
+    except (InputError, MemoryError, UnicodeError) as error:
+        print("speakerlib: error:", one_line(str(error) or "out of memory"), file=sys.stderr)
         return 1
     return 0
 

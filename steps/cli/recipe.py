@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from speakerlib.builtin import builtin
 from speakerlib.errors import require
 from speakerlib.gmm.em import Em
 from speakerlib.gmm.model import DiagGmm
@@ -13,7 +14,6 @@ from speakerlib.pipeline.experiment import Experiment
 from speakerlib.pipeline.plan import Listed, Plan
 from speakerlib.runtime.options import build, checked
 from speakerlib.scorers.registry import create_scorer, with_option
-from speakerlib.search.decisions import builtin_judging
 from speakerlib.steps.cli.arguments import Arguments
 from speakerlib.steps.cli.command import corpus_keys
 from speakerlib.steps.cli.job import Job
@@ -89,9 +89,8 @@ def _offers_builtin(job: Job) -> bool:
     own_system = system_keys & job.arguments.groups or job.arguments.config_dir
     if job.chosen["recipe"] != "folder" or not job.settings.builtin or own_system:
         return False
-    calibrated, _ = builtin_judging()
     for key in ("top_c", "frame_step"):
-        usual = getattr(calibrated.system, key)
+        usual = getattr(builtin().calibrator.system, key)
         require(
             job.system().given.get(key, usual) == usual,
             f"the built-in background is calibrated for {key}={usual} only; leave {key}= out, or give builtin=false "

@@ -14,9 +14,8 @@ import pytest
 import soundfile
 from media import RATE, Pipe, encoded, samples_of, voice, wav
 
-from helpers import write
+from helpers import speech_in, write
 from speakerlib import InputError, Stream, diarize, group
-from speakerlib.data.recordings import hear
 from speakerlib.errors import AudioError
 from speakerlib.frontend.settings import FrontEnd
 
@@ -112,7 +111,7 @@ def test_bytes_and_streams_read_as_their_file(data):
 )
 def test_bad_audio_is_explained(audio, rate, words):
     with pytest.raises(AudioError, match=words):
-        hear(audio, rate, FrontEnd(), None)
+        speech_in(audio, rate, FrontEnd(), None)
 
 
 @pytest.mark.parametrize("make", [tempfile.TemporaryFile, tempfile.NamedTemporaryFile, tempfile.SpooledTemporaryFile])
@@ -122,7 +121,7 @@ def test_a_temporary_file_is_read_from_its_start_until_it_is_closed(make):
         for _ in range(2):
             np.testing.assert_array_equal(samples_of(file), FLOATS)
     with pytest.raises(AudioError, match="closed"):
-        hear(file, None, FrontEnd(), None)
+        speech_in(file, None, FrontEnd(), None)
 
 
 @pytest.mark.parametrize("recordings", [None, 3, {"array": FLOATS}, ["a\0.wav"], "\ud800.wav"], ids=ascii)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from media import RATE, encoded, likeness, samples_of, voice, voices_in, wav
 
-from speakerlib.data.recordings import hear, hear_voice
+from helpers import speech_in
+from speakerlib.data.speech import speech_of_voice
 from speakerlib.errors import AudioError
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.kaldi.data_dir import Clip
@@ -85,13 +86,13 @@ def test_voices_of_even_loudness_are_not_taken_for_hiss():
 
 def test_each_gives_a_result_for_each_side_in_use():
     sides = np.column_stack([hiss(-74), ANA, BO, delayed(BO, 0.001)])
-    heard = hear(sides, RATE, FrontEnd(), "each")
+    heard = speech_in(sides, RATE, FrontEnd(), "each")
     assert [(side.channel, side.seconds) for side in heard] == [(1, 6), (2, 6)]
-    np.testing.assert_array_equal(heard[1].frames, hear_voice(BO, RATE, FrontEnd(), None).frames)
+    np.testing.assert_array_equal(heard[1].frames, speech_of_voice(BO, RATE, FrontEnd(), None).frames)
     with pytest.raises(AudioError, match="channel=1 or 2"):
-        hear_voice(sides, RATE, FrontEnd(), "each")
+        speech_of_voice(sides, RATE, FrontEnd(), "each")
     with pytest.raises(AudioError, match="no channel 4"):
-        hear(sides, RATE, FrontEnd(), 4)
+        speech_in(sides, RATE, FrontEnd(), 4)
 
 
 def test_the_whole_recording_decides(monkeypatch):
@@ -113,5 +114,5 @@ def test_faint_stereo_noise_is_no_call():
 
 
 def test_kaldis_front_end_takes_the_first_channel():
-    (heard,) = hear(call(), RATE, replace(FrontEnd(), first_channel=True), None)
-    np.testing.assert_array_equal(heard.frames, hear_voice(call(), RATE, FrontEnd(), 0).frames)
+    (heard,) = speech_in(call(), RATE, replace(FrontEnd(), first_channel=True), None)
+    np.testing.assert_array_equal(heard.frames, speech_of_voice(call(), RATE, FrontEnd(), 0).frames)

@@ -15,13 +15,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from media import RATE, encoded, likeness, samples_of, voice, wav, with_ogg_checksums
 
-from helpers import write
+from helpers import speech_in, write
 from speakerlib.audio import compressed, reading
 from speakerlib.audio.packets import Packets
 from speakerlib.audio.reading import open_audio
 from speakerlib.audio.sound import as_floats
-from speakerlib.data.extract import audio_tasks, from_audio
-from speakerlib.data.recordings import hear
+from speakerlib.data.audio_dataset import AudioBatch
+from speakerlib.data.extract import audio_tasks
 from speakerlib.errors import AudioError
 from speakerlib.frontend.settings import FrontEnd
 
@@ -265,7 +265,7 @@ FILES = {
 def test_a_cut_file_says_so(kind):
     assert len(samples_of(FILES[kind])) / RATE == pytest.approx(3, abs=0.15)
     with pytest.raises(AudioError, match=r"^half: the file is cut short"):
-        hear(write("half", FILES[kind][: len(FILES[kind]) // 2]), None, FrontEnd(), None)
+        speech_in(write("half", FILES[kind][: len(FILES[kind]) // 2]), None, FrontEnd(), None)
 
 
 @given(st.sampled_from(list(FILES)), st.lists(st.tuples(st.integers(0, 300), st.integers(0, 255)), max_size=6))
@@ -274,7 +274,7 @@ def test_a_damaged_header_gives_sound_or_an_audio_error(kind, changes):
     for position, value in changes:
         data[position] = value
     try:
-        (heard, *_) = hear(data, None, FrontEnd(), "each")
+        (heard, *_) = speech_in(data, None, FrontEnd(), "each")
     except AudioError:
         assert changes
     else:
@@ -351,7 +351,11 @@ def test_segments_of_a_compressed_recording_cost_one_pass(monkeypatch):
     def features(name):
         write("data/wav.scp", f"r {name}\n")
         tasks = audio_tasks(Path("data"))
-        return {found.key: found.frames for task in tasks for found in from_audio(FrontEnd(), None, task)}
+        return {
+            key: found.frames
+            for task in tasks
+            for key, found in AudioBatch(task, FrontEnd(), None).extract().required().items()
+        }
 
     np.testing.assert_equal(features("long.flac"), features("long.wav"))
     assert len(passes) == 1
@@ -366,9 +370,9 @@ def test_memory_follows_the_features(monkeypatch, kind):
     monkeypatch.setattr("speakerlib.audio.sound._BLOCK_SECONDS", 1)
     stereo = np.repeat(voice(2, rate=44100)[:, None], 2, axis=1)
     path = write("long", wav(np.tile(stereo, (45, 1)), 44100, kind))
-    hear(stereo, 44100, FrontEnd(), None)
+    speech_in(stereo, 44100, FrontEnd(), None)
     tracemalloc.start()
-    (heard,) = hear(path, None, FrontEnd(), None)
+    (heard,) = speech_in(path, None, FrontEnd(), None)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert heard.seconds == 90

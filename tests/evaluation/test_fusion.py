@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from helpers import SCORE, read_scores, write
-from speakerlib.search.provenance import provenance_of
+from speakerlib.recognition.provenance import provenance_of
 
 
 def write_scores(paths, seed, scales=(1, 1), target_share=0.2, count=2000):

@@ -15,10 +15,21 @@ import pytest
 from guards import run_guarded
 from numpy.lib.stride_tricks import as_strided
 
-from helpers import babble, enrolled, frames_of, open_gallery, random_gmm, sample, write, write_features
+from helpers import (
+    babble,
+    enrolled,
+    frames_of,
+    open_gallery,
+    open_models,
+    random_gmm,
+    sample,
+    score_pairs,
+    write,
+    write_features,
+)
 from speakerlib import diarize, kernels
 from speakerlib.data.dataset import Dataset
-from speakerlib.frontend.chain import features_of_blocks
+from speakerlib.frontend.chain import speech_of_blocks
 from speakerlib.frontend.settings import FrontEnd, Mfcc, Vad
 from speakerlib.gmm.em import Em
 from speakerlib.kaldi.matrix import COMPRESSED_HEADER, read_array
@@ -47,13 +58,13 @@ SYSTEMS = [
 ]
 
 
-def hear(random):
+def extract(random):
     for front_end in FRONT_ENDS:
         rate = int(front_end.mfcc.sample_frequency)
         for seconds in (0.001, 0.027, 0.193, 3.31):
             samples = babble(seconds, rate).astype("f")
             for typed in (samples, (32767 * samples).astype(np.int16)):
-                features_of_blocks([block.copy() for block in np.array_split(typed, 3)], front_end)
+                speech_of_blocks([block.copy() for block in np.array_split(typed, 3)], front_end)
 
 
 def read_and_write(random):
@@ -79,11 +90,11 @@ def score(random):
         tests = [sample(random, ubm, length) for length in (1, 15, 17, 0, 131, 5, 33, 2, 49)]
         some_pairs = np.array([0, 4, 4, 8]), np.array([0, 0, speakers - 1, speakers // 2])
         for system in SYSTEMS:
-            gallery = open_gallery(**system)
+            gallery = open_models(**system)
             gallery.score(frames_of(tests))
-            gallery.score(frames_of(tests), some_pairs)
+            score_pairs(gallery, frames_of(tests), *some_pairs)
             gallery.score(frames_of([sample(random, ubm, 1037)]))
-        open_gallery(shortlist=2).best(frames_of(tests), 1)
+        open_gallery(shortlist=2).ranking_models.best(frames_of(tests), 1)
 
 
 def follow_voices(random):
@@ -92,7 +103,7 @@ def follow_voices(random):
     diarize(babble(7.31), 16000, speakers=2)
 
 
-EXERCISES = [hear, read_and_write, train, score, follow_voices]
+EXERCISES = [extract, read_and_write, train, score, follow_voices]
 
 
 def test_every_kernel_stays_inside_its_arrays(monkeypatch):

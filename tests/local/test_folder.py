@@ -15,7 +15,7 @@ from speakerlib.kaldi.data_dir import read_clips
 from speakerlib.kaldi.lists import read_pairs
 from speakerlib.local.corpus import Request
 from speakerlib.local.folder import prepare
-from speakerlib.store.models import Models
+from speakerlib.store.directory import ModelDirectory
 
 
 def test_folder_recipe_on_an_untidy_folder(demo, cli):
@@ -176,5 +176,5 @@ def test_one_telephone_recording_leaves_the_folder_wide(demo, cli):
             soundfile.write(f"people/{number}/{take}.wav", soxr.resample(*soundfile.read(path), rate), rate)
     for settings, rate in (("conditions=[phone]", 16000), ("conditions=[]", 8000)):
         printed = cli(f"run recipe=folder corpus=people exp=exp scorer=gmm {settings}").out
-        assert Models.open(Path("exp/models")).front_end.mfcc.sample_frequency == rate
+        assert ModelDirectory.open(Path("exp/models")).front_end.mfcc.sample_frequency == rate
         assert ("the rate of 0.wav" in printed) == (rate == 8000)

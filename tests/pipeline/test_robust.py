@@ -14,7 +14,7 @@ from speakerlib import AudioError, Recognizer
 from speakerlib.audio.conditions import CLEAN, CONDITIONS
 from speakerlib.data.dataset import Dataset
 from speakerlib.steps.cli.main import main
-from speakerlib.store.models import Models
+from speakerlib.store.directory import ModelDirectory
 
 RECIPE = ["recipe=kaldi", "train_data=train", "enroll_data=enroll", "test_data=test", "trials=trials", "exp=exp"]
 RECIPE += ["em.num_gauss=16"]
@@ -48,8 +48,8 @@ def exp(recipe):
 
 def test_the_recipe_publishes_robust_and_scores_gmm_too(exp):
     assert [line.split(",")[0] for line in (exp / "results.csv").read_text().splitlines()[1:]] == ["robust", "gmm"]
-    background = Models.open(Path("models")).background
-    assert background.calibration["system"]["scorer"] == "robust"
+    background = ModelDirectory.open(Path("models")).background
+    assert background.calibrations[0]["system"]["scorer"] == "robust"
     assert background.conditions == list(CONDITIONS)
 
 
@@ -67,7 +67,7 @@ def test_add_gives_the_statistics_that_the_recipe_gave(exp, recipe):
     people = Recognizer("models")
     for recording in reversed(recordings):
         people.add("twin", recording)
-    models = Models.open(Path("models"))
+    models = ModelDirectory.open(Path("models"))
     first, twin = (models.enrolment(models.index.get(name)) for name in ("voice0001", "twin"))
     assert list(twin) == [CLEAN, *CONDITIONS]
     for condition in first:

@@ -6,7 +6,7 @@ from scipy.integrate import dblquad, quad
 from scipy.stats import norm
 
 import reference
-from helpers import SCORE, enrolled, frames_of, open_gallery, random_gmm, read_scores, sample, score_matrix
+from helpers import SCORE, enrolled, frames_of, open_models, random_gmm, read_scores, sample, score_matrix, score_pairs
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.quantiser import bin_probabilities, lloyd_max
 from speakerlib.kaldi.script import read_archive
@@ -58,10 +58,10 @@ def test_dmm_and_hddm_equal_float64(size, dim, bits):
     enrolment = {f"s{n:02d}-0": sample(random, ubm, 300, random.normal(0, 0.3, dim)) for n in range(3)}
     ubm, test = enrolled(ubm, enrolment), sample(random, ubm, 1000)
     means = [reference.map_means(ubm, frames) for frames in enrolment.values()]
-    dmm = open_gallery({"name": "dmm", "bits": bits})
+    dmm = open_models({"name": "dmm", "bits": bits})
     expected = [reference.dmm_score(ubm, speaker, dmm.arrays["thresholds"], test) for speaker in means]
     np.testing.assert_allclose(dmm.score(frames_of([test]))[0], expected, atol=1e-3)
-    hddm = open_gallery({"name": "hddm", "bits": bits, "streams": -(-dim // 5)})
+    hddm = open_models({"name": "hddm", "bits": bits, "streams": -(-dim // 5)})
     streams = hddm.scorer.layout(dim).streams
     expected = [reference.hddm_score(ubm, speaker, hddm.arrays["thresholds"], test, streams) for speaker in means]
     np.testing.assert_allclose(hddm.score(frames_of([test]))[0], expected, atol=5e-3)
@@ -71,7 +71,7 @@ def test_costs_of_many_dimensions_fit_in_16_bits():
     random = np.random.default_rng(0)
     ubm = random_gmm(random, 9, 600, 0.6)
     enrolment, test = sample(random, ubm, 300, random.normal(0, 0.3, 600)), sample(random, ubm, 300)
-    ubm, dmm = enrolled(ubm, {"a-0": enrolment}), open_gallery("dmm")
+    ubm, dmm = enrolled(ubm, {"a-0": enrolment}), open_models("dmm")
     expected = reference.dmm_score(ubm, reference.map_means(ubm, enrolment), dmm.arrays["thresholds"], test)
     assert dmm.score(frames_of([test])).item() == pytest.approx(expected, rel=0.005)
 
@@ -95,7 +95,7 @@ def test_narrow_tables_hold_an_hour_of_the_most_extreme_frame(scorer):
     random = np.random.default_rng(0)
     ubm = random_gmm(random, 4, 24, 0.3)
     enrolment = sample(random, ubm, 3000, 1.5)
-    ubm, gallery = enrolled(ubm, {"a-0": enrolment}), open_gallery(scorer)
+    ubm, gallery = enrolled(ubm, {"a-0": enrolment}), open_models(scorer)
     means, thresholds = reference.map_means(ubm, enrolment), gallery.arrays["thresholds"]
     for frame in (np.full((1, 24), 9.0), np.full((1, 24), -9.0)):
         streams = gallery.scorer.layout(24).streams if scorer == "hddm" else [range(24)]
@@ -140,7 +140,7 @@ def test_stored_tables_give_the_same_scores(world, cli, scorer, monkeypatch):
 @stored_scorers
 def test_stored_tables_open_in_kaldi(world, cli, kaldi, scorer):
     cli(f"convert models=models scorer={scorer}")
-    arrays = open_gallery(scorer).arrays
+    arrays = open_models(scorer).arrays
     (path,) = Path().glob(f"models/converted/{scorer}-*/*.ark")
     kaldi(f"copy-feats ark:{path} ark:copy.ark")
     copies = dict(read_archive(Path("copy.ark")))
@@ -184,8 +184,8 @@ def test_damage_anywhere_in_a_claimed_block_of_hddm_is_noticed(cli):
     cli("convert models=models scorer=hddm")
     tests = frames_of([sample(random, ubm, 200)])
     first_speaker = np.array([0]), np.array([0])
-    expected = open_gallery("hddm").score(tests, first_speaker)
+    expected = score_pairs(open_models("hddm"), tests, *first_speaker)
     with next(Path("models/converted").glob("hddm-*/speakers-0.ark")).open("r+b") as stream:
         stream.seek(100_000)  # Beyond the first of the four rows.
         stream.write(bytes(100_000))
-    assert open_gallery("hddm").score(tests, first_speaker) == expected
+    assert score_pairs(open_models("hddm"), tests, *first_speaker) == expected

@@ -11,10 +11,12 @@ from helpers import (
     enrolled,
     frames_of,
     open_gallery,
+    open_models,
     random_gmm,
     read_scores,
     sample,
     score_matrix,
+    score_pairs,
     write,
     write_features,
 )
@@ -62,7 +64,7 @@ def test_features_far_from_zero_and_outliers_stay_exact():
 
 def test_worked_example():
     enrolled(DiagGmm(np.ones(1), np.zeros((1, 1)), np.ones((1, 1))), {"a-0": np.ones((16, 1), "f")})
-    models = open_gallery().models
+    models = open_gallery().directory
     assert models.statistics(list(models.index)).map_means(models.ubm).item() == pytest.approx(0.5)
     assert score_matrix([np.ones((1, 1))]).item() == pytest.approx(0.375, abs=1e-6)
 
@@ -95,7 +97,7 @@ def test_mllr_equals_the_g_and_k_form(size, dim, prior):
     random = np.random.default_rng(size)
     ubm, enrolment, tests = speakers_and_tests(random, random_gmm(random, size, dim, 0.5), 5)
     transforms = [reference.mllr_transform(ubm, frames, prior) for frames in enrolment]
-    gallery = open_gallery({"name": "mllr", "prior_frames": prior})
+    gallery = open_models({"name": "mllr", "prior_frames": prior})
     np.testing.assert_allclose(gallery.arrays["transforms"], transforms, atol=1e-4)
     expected = [[reference.mllr_score(ubm, transform, frames) for transform in transforms] for frames in tests]
     np.testing.assert_allclose(gallery.score(frames_of(tests)), expected, atol=2e-4)
@@ -107,7 +109,7 @@ def test_two_seconds_give_a_sensible_transform(size):
     ubm, voice = random_gmm(random, size, 39), random.normal(0, 0.5, 39)
     enrolled(ubm, {"a-0": sample(random, ubm, 200, voice)})
     own, other = score_matrix([sample(random, ubm, 300, voice), sample(random, ubm, 300, -voice)], "mllr")[:, 0]
-    assert abs(open_gallery("mllr").arrays["transforms"][0] - np.eye(39, 40, 1)).max() < 2
+    assert abs(open_models("mllr").arrays["transforms"][0] - np.eye(39, 40, 1)).max() < 2
     assert other < 0 < own
 
 
@@ -116,9 +118,7 @@ def test_transforms_are_kaldi_matrices_by_speaker(world, cli, kaldi):
     kaldi(f"copy-matrix scp:{next(Path().glob('models/converted/*/transforms.scp'))} ark,scp:copy.ark,copy.scp")
     copies = read_script(Path("copy.scp"))
     assert list(copies) == world.speakers
-    np.testing.assert_array_equal(
-        [entry.read() for entry in copies.values()], open_gallery("mllr").arrays["transforms"]
-    )
+    np.testing.assert_array_equal([entry.read() for entry in copies.values()], open_models("mllr").arrays["transforms"])
 
 
 @pytest.mark.parametrize("scorer", ["gmm", "dmm", "mllr"])
@@ -126,22 +126,24 @@ def test_tables_too_large_for_the_cache_give_the_same_scores(scorer, monkeypatch
     random = np.random.default_rng(3)
     lengths = [*random.integers(1, 40, 300), CHUNK + 50, 9]
     _, _, tests = speakers_and_tests(random, random_gmm(random, 40, 5), 150, lengths)
-    gallery = open_gallery(scorer)
+    gallery = open_models(scorer)
     everything = gallery.score(frames_of(tests))
     wanted = random.random(everything.shape) < random.choice([0, 0.02, 0.1, 0.3], (len(tests), 1))
     wanted[-2, :3] = True
     monkeypatch.setattr("speakerlib.scorers.gmm._CACHED_TABLES", 0)
     monkeypatch.setattr("speakerlib.scorers.base._CACHED_BYTES", 7000)
-    np.testing.assert_allclose(gallery.score(frames_of(tests), np.nonzero(wanted)), everything[wanted], atol=1e-12)
+    np.testing.assert_allclose(
+        score_pairs(gallery, frames_of(tests), *np.nonzero(wanted)), everything[wanted], atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("scorer", SCORERS)
 def test_a_score_depends_on_nothing_but_its_trial(scorer):
     random = np.random.default_rng(2)
     _, _, tests = speakers_and_tests(random, random_gmm(random, 40, 5), 150, random.integers(1, 60, 40))
-    gallery = open_gallery({"name": scorer, "bits": 2} if scorer == "hddm" else scorer)
+    gallery = open_models({"name": scorer, "bits": 2} if scorer == "hddm" else scorer)
     everything, wanted = gallery.score(frames_of(tests)), random.random((40, 150)) < 0.02
-    np.testing.assert_array_equal(gallery.score(frames_of(tests), np.nonzero(wanted)), everything[wanted])
+    np.testing.assert_array_equal(score_pairs(gallery, frames_of(tests), *np.nonzero(wanted)), everything[wanted])
     np.testing.assert_array_equal(gallery.score(frames_of(tests[7:8])), everything[7:8])
 
 
@@ -221,13 +223,15 @@ def test_open_set_worked_example(cli):
 
 @pytest.mark.parametrize("scorer", ["gmm", "linear", "dmm"])
 def test_threads_on_one_utterance_change_nothing(scorer, monkeypatch):
-    monkeypatch.setattr("speakerlib.search.gallery.available_cores", lambda: 3)  # On one core, none would be used.
+    monkeypatch.setattr(
+        "speakerlib.recognition.model_set.available_cores", lambda: 3
+    )  # On one core, none would be used.
     helped = []
     helpers = engine._helpers
     monkeypatch.setattr(engine, "_helpers", lambda process: helped.append(process) or helpers(process))
     random = np.random.default_rng(4)
     _, _, tests = speakers_and_tests(random, random_gmm(random, 1024, 30), 70, (3001, 70001))
-    alone, shared = (open_gallery(scorer, jobs) for jobs in (1, 3))
+    alone, shared = (open_models(scorer, jobs) for jobs in (1, 3))
     for frames in tests:
         np.testing.assert_allclose(shared.score(frames_of([frames])), alone.score(frames_of([frames])), atol=1e-9)
     assert helped

@@ -11,12 +11,12 @@ from helpers import SCORE, enrolled, random_gmm, read_features, read_scores, sam
 from speakerlib import DamagedStoreError, InputError
 from speakerlib.data import copies
 from speakerlib.data.dataset import Dataset
+from speakerlib.recognition.fitting import fit_models
 from speakerlib.runtime.engine import Engine
 from speakerlib.scorers.gmm import Linear
 from speakerlib.scorers.learning import fit_key, learn, learners
 from speakerlib.scorers.registry import create_scorer
-from speakerlib.search.fitting import fit_models
-from speakerlib.store.models import Models
+from speakerlib.store.directory import ModelDirectory
 from speakerlib.training.background import BackgroundSpeech
 
 ISV = {"name": "isv", "rank": 3}
@@ -152,7 +152,7 @@ def test_a_version_field_parts_a_scorer_from_what_it_learnt_before(sessions):
             return {"centre": np.zeros(1)}
 
     fit_models(Path("models"), learners([Versioned()]), Dataset(Path("background")), Engine(1))
-    models = Models.open(Path("models"))
+    models = ModelDirectory.open(Path("models"))
     assert models.fitted(fit_key(Versioned()))["centre"] == 0
     with pytest.raises(InputError, match="speakerlib fit"):
         models.fitted_scorer(Versioned(version=2))

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -25,7 +26,7 @@ def plugins(tmp_path_factory):
     )
 
     def run(command):
-        environment = OWN_VENV | {"PYTHONPATH": str(folder / "site")}
+        environment = OWN_VENV | {"PYTHONPATH": os.pathsep.join([str(folder / "site"), str(CHECKOUT)])}
         return subprocess.run([SPEAKERLIB, *command.split()], env=environment, capture_output=True, text=True)
 
     return run

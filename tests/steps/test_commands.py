@@ -59,7 +59,7 @@ def spoil(world, frames):
         (lambda w: spoil(w, np.full((3, 6), -1e30, "f")), ["s03-t0", "above"]),
         (lambda w: spoil(w, np.ones((3, 39), "f")), ["s03-t0 has 39 dimensions", "models has 6"]),
         (lambda w: write("models/manifest.json", "[]"), ["manifest.json is damaged"]),
-        (lambda w: write("models/manifest.json", '{"format_version": 3}'), ["format version 3", "upgrade"]),
+        (lambda w: write("models/manifest.json", '{"format_version": 4}'), ["format version 4", "upgrade"]),
         (lambda w: write(next(Path("models/stats").iterdir()), "x"), ["missing or damaged"]),
     ],
 )
@@ -173,7 +173,7 @@ def test_progress_shows_on_a_terminal_only(cli, monkeypatch, terminal):
         (f"{SCORE} +mine=4", "score takes no mine="),
         (f"{SCORE} --force", "score takes no --force"),
         (f"{SCORE} +engine.address=x", "engine=dask"),
-        ("identify models=models data=test out=x p_target=0.1", "with models= data= out= takes no p_target="),
+        ("identify models=models data=test out=x p_target=0.1", "p_target= needs a table"),
         ("verify models=models speaker=s00 x.wav top=2", "verify takes no top="),
         ("calibrate scores=x trials=trials out=y norm=z", "norm="),
         ("run hydra/launcher=joblib", "nothing without -m"),

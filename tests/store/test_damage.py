@@ -11,7 +11,6 @@ import pytest
 
 from helpers import CHECKOUT, SCORE, read_scores, snapshot, write
 from speakerlib import DamagedStoreError, InputError, Recognizer, System
-from speakerlib.search.decisions import Calibrated
 from speakerlib.store.editing import writing
 
 SYSTEM = System({"name": "cascade", "n_best": 3}, "sq", 1, "zt")
@@ -82,10 +81,10 @@ def test_a_speaker_whose_statistics_are_damaged_can_be_removed(audio):
     assert Recognizer("models").identify(audio("voice0001-enroll00")).speaker == "voice0001"
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_changed_name_gives_no_one_anothers_model(version):
-    shutil.copytree(CHECKOUT / "tests/data/format1/models", "models")
-    if version == 2:
+    shutil.copytree(CHECKOUT / "tests/data" / ("format2/own" if version == 2 else "format1/models"), "models")
+    if version == 3:
         Recognizer("models").remove("voice0003")
     for path in Path("models").rglob("*.json"):
         write(path, path.read_bytes().replace(b'"voice0001"', b'"woice0001"'))
@@ -94,9 +93,8 @@ def test_a_changed_name_gives_no_one_anothers_model(version):
 
 
 def test_a_model_directory_names_no_code_to_run_and_no_file_elsewhere(audio):
-    with writing(Path("models")) as writer, writer.changing(writer.models) as edit:
-        Calibrated.of(writer.models).save(edit)
-        edit.manifest.background.calibration["system"]["scorer"] = {"name": "gmm", "_target_": "os.system"}
+    with writing(Path("models")) as writer, writer.changing(writer.directory) as edit:
+        edit.manifest.background.calibrations[0]["system"]["scorer"] = {"name": "gmm", "_target_": "os.system"}
     with pytest.raises(InputError, match="_target_ is not an option"):
         Recognizer("models").identify(audio("voice0001-test00"))
     manifest = json.loads((CHECKOUT / "tests/data/format1/models/manifest.json").read_text())
@@ -106,12 +104,30 @@ def test_a_model_directory_names_no_code_to_run_and_no_file_elsewhere(audio):
         Recognizer("models")
 
 
-@pytest.mark.parametrize("digit", b"036")
+@pytest.mark.parametrize("digit", b"01247")
 def test_a_changed_version_may_be_damage(world, digit):
     path = Path("models/manifest.json")
-    write(path, path.read_bytes().replace(b'"format_version":2', b'"format_version":%c' % digit))
-    with pytest.raises(DamagedStoreError, match="damaged or newer"):
+    write(path, path.read_bytes().replace(b'"format_version":3', b'"format_version":%c' % digit))
+    with pytest.raises(DamagedStoreError, match="damaged"):
         Recognizer("models")
+
+
+def test_no_damage_to_format_2_changes_an_answer():
+    def answer():
+        return Recognizer("models", nj=1).rank(stored / "test.wav")
+
+    stored = CHECKOUT / "tests/data/format2"
+    shutil.copytree(stored / "own", "models", ignore=shutil.ignore_patterns("converted"))
+    expected, draw = answer(), random.Random(0)
+    for path in [Path("models/manifest.json"), *sorted(Path("models/index").iterdir())]:
+        data = path.read_bytes()
+        for damaged in [*damages(data, draw), data.replace(b'"format_version":2', b'"format_version":3')]:
+            path.unlink() if damaged is None else write(path, damaged)
+            try:
+                assert answer() == expected, path
+            except DamagedStoreError as error:
+                assert path.name in str(error)
+        write(path, data)
 
 
 def test_a_damaged_list_of_systems_is_reported_until_it_is_repaired(world, cli):

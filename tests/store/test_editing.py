@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from helpers import (
     frames_of,
     killed_copies,
     open_gallery,
+    open_models,
     random_gmm,
     sample,
     snapshot,
@@ -25,16 +27,17 @@ from speakerlib import Recognizer, System, UnknownSpeakerError
 from speakerlib.runtime.files import digest
 from speakerlib.scorers.gmm import Gmm
 from speakerlib.store import editing
+from speakerlib.store.directory import ModelDirectory, reading
 from speakerlib.store.index import IndexEditor
-from speakerlib.store.models import Models, reading
 from speakerlib.store.records import Background, Manifest, Speaker, files_named
 
 FORMAT_1 = CHECKOUT / "tests/data/format1"
+FORMAT_2 = CHECKOUT / "tests/data/format2"
 RECORDING = FORMAT_1 / "test.wav"
 
 
 @pytest.fixture
-def crowd(cli):
+def population(cli):
     """150 speakers, which is three groups, with stored tables. Returns a test utterance."""
     random = np.random.default_rng(0)
     ubm = random_gmm(random, 32, 6)
@@ -49,7 +52,7 @@ def answers(folder):
 
 
 def unnamed_files(folder):
-    models = Models.open(folder)
+    models = ModelDirectory.open(folder)
     stored = {path.relative_to(folder) for path in snapshot(folder) if "converted" not in path.parts}
     return (
         stored - files_named(models.manifest, models.index) - {Path("manifest.json"), Path("final.dubm"), Path(".lock")}
@@ -67,23 +70,32 @@ def enroll_anew(cli):
 def calibrate(cli):
     write("trials", "a 1 target\na 2 target\na 3 nontarget\na 4 nontarget\n")
     write("scores", "a 1 3\na 2 2\na 3 0\na 4 1\n")
-    return lambda: cli("calibrate scores=scores trials=trials models=models norm=s")
+    return lambda: cli("calibrate scores=scores trials=trials models=models norm=s default=true")
+
+
+def take_out(cli):
+    [pooled] = Recognizer("models").recordings("voice0001")
+    if ModelDirectory.open(Path("models")).version == 3:
+        Recognizer("models").add("voice0001", RECORDING)
+    return lambda: Recognizer("models", nj=1).remove("voice0001", recording=pooled.id)
 
 
 EDITS = {
     "add": lambda cli: lambda: Recognizer("models", nj=1).add("Bo", RECORDING),
     "extend": lambda cli: lambda: Recognizer("models", nj=1).add("voice0002", RECORDING),
     "remove": lambda cli: lambda: Recognizer("models", nj=1).remove("voice0001", "background0002"),
+    "take out": take_out,
+    "rename": lambda cli: lambda: Recognizer("models", nj=1).rename("voice0001", "Bo"),
     "calibrate": calibrate,
     "enroll": enroll_anew,
 }
 
 
-@pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("name", EDITS)
+# The directory of format 2 holds added recordings, which enroll refuses to replace.
+@pytest.mark.parametrize(("name", "version"), [case for case in product(EDITS, [1, 2, 3]) if case != ("enroll", 2)])
 def test_a_kill_at_any_file_operation_leaves_the_old_answer_or_the_new(cli, name, version):
-    shutil.copytree(FORMAT_1 / "models", "models")
-    if version == 2:
+    shutil.copytree(FORMAT_2 / "own" if version == 2 else FORMAT_1 / "models", "models")
+    if version == 3:
         cli("convert models=models")
     edit, old = EDITS[name](cli), answers("models")
     copies = killed_copies("models", edit)
@@ -97,8 +109,8 @@ def test_a_kill_at_any_file_operation_leaves_the_old_answer_or_the_new(cli, name
             Recognizer(copy).remove("nobody")
         assert answers(copy) == [old, new][outcome]
         assert not unnamed_files(copy)
-        assert digest((copy / "final.dubm").read_bytes()) == Models.open(copy).background.ubm
-        if name == "remove" and outcome:
+        assert digest((copy / "final.dubm").read_bytes()) == ModelDirectory.open(copy).background.ubm
+        if name in ("remove", "rename") and outcome:
             assert not stored_anywhere(copy, b"voice0001")
 
 
@@ -110,7 +122,7 @@ def test_a_killed_first_enrolment_runs_again(cli):
         assert not unnamed_files(copy)
 
 
-def test_a_commit_is_on_the_disk_before_anything_is_erased(crowd, monkeypatch):
+def test_a_commit_is_on_the_disk_before_anything_is_erased(population, monkeypatch):
     events, replace, unlink = [], Path.replace, Path.unlink
     monkeypatch.setattr(editing, "sync", lambda path: events.append(("sync", path.name)))
     monkeypatch.setattr(Path, "replace", lambda self, to: events.append(("move", to.name)) or replace(self, to))
@@ -125,10 +137,10 @@ def test_a_commit_is_on_the_disk_before_anything_is_erased(crowd, monkeypatch):
     assert ("sync", "stats") in events[erasing:]
 
 
-def test_an_edit_converts_its_own_groups_only(crowd, monkeypatch):
+def test_an_edit_converts_its_own_groups_only(population, monkeypatch):
     def scores():
         people = Recognizer("models", system=System(norm="zt"))
-        return dict(zip(people.speakers, people.score_features(crowd).tolist(), strict=True))
+        return dict(zip(people.speakers, people.score_features(population).tolist(), strict=True))
 
     expected, middle = scores(), snapshot("models")
     Recognizer("models").remove("s003")
@@ -140,10 +152,10 @@ def test_an_edit_converts_its_own_groups_only(crowd, monkeypatch):
     assert list(scores()) == sorted(expected)
 
 
-def test_a_claim_reads_its_own_group_only(crowd, cli):
+def test_a_claim_reads_its_own_group_only(population, cli):
     write("trials", "s070 s000-0\n")
     cli("score models=models data=enroll trials=trials out=before norm=zt")
-    groups = Models.open(Path("models")).manifest.groups
+    groups = ModelDirectory.open(Path("models")).manifest.groups
     for number in (0, 2):
         os.remove(f"models/index/{groups[number]}.json")
     cli("score models=models data=enroll trials=trials out=after norm=zt")
@@ -151,24 +163,24 @@ def test_a_claim_reads_its_own_group_only(crowd, cli):
 
 
 @pytest.mark.parametrize("name", ["s003", "s149"])  # The last is in the cohort too.
-def test_remove_erases_every_trace(crowd, cli, name):
+def test_remove_erases_every_trace(population, cli, name):
     cli("convert models=models scorer=mllr")
     gallery = open_gallery(norm="zt")
-    traces = [name.encode(), gallery.arrays["shifts"][gallery.speakers.index(name)].tobytes()]
-    traces.append(open_gallery("mllr").arrays["transforms"][gallery.speakers.index(name)].tobytes())
+    traces = [name.encode(), gallery.models.arrays["shifts"][gallery.speakers.index(name)].tobytes()]
+    traces.append(open_models("mllr").arrays["transforms"][gallery.speakers.index(name)].tobytes())
     assert all(stored_anywhere("models", trace) for trace in traces)
     Recognizer("models").remove(name)
     assert not any(stored_anywhere("models", trace) for trace in traces)
 
 
-def test_an_open_gallery_neither_blocks_an_edit_nor_notices_it(crowd):
-    expected = open_gallery(norm="zt").score(frames_of([crowd]))
-    gallery = open_gallery(norm="zt")
+def test_an_open_models_neither_blocks_an_edit_nor_notices_it(population):
+    expected = open_models(norm="zt").score(frames_of([population]))
+    gallery = open_models(norm="zt")
     Recognizer("models").remove("s003", "s100", "s149")
-    np.testing.assert_array_equal(gallery.score(frames_of([crowd])), expected)
+    np.testing.assert_array_equal(gallery.score(frames_of([population])), expected)
 
 
-def test_a_reader_that_an_edit_overtakes_starts_over(crowd):
+def test_a_reader_that_an_edit_overtakes_starts_over(population):
     def count(models):
         if "s003" in models:
             Recognizer("models").remove("s003")
@@ -187,7 +199,7 @@ def test_the_index_follows_a_plain_dict(changes, start):
     for step, (is_put, number) in enumerate([(True, n) for n in range(start)] + changes):
         if step == 0 or step >= start:
             index = IndexEditor(manifest, files.__getitem__)
-        speaker = Speaker(f"m{number}", "0" * 16, step, [], f"p{number % 7}" if number % 2 else None)
+        speaker = Speaker(f"m{number}", f"{step:016}", [], f"p{number % 7}" if number % 2 else None)
         if is_put:
             index.put(expected.setdefault(speaker.name, speaker))
         elif expected.pop(speaker.name, None):
@@ -202,9 +214,9 @@ def test_the_index_follows_a_plain_dict(changes, start):
 
 
 @pytest.mark.parametrize("kept", [150, 100, 64, 3])
-def test_enrolling_again_keeps_just_the_files_that_still_serve(crowd, cli, kept):
+def test_enrolling_again_keeps_just_the_files_that_still_serve(population, cli, kept):
     write("enroll/feats.scp", "".join(Path("enroll/feats.scp").read_text().splitlines(True)[:kept]))
     cli("enroll data=enroll ubm=final.dubm out=models")
-    assert Models.open(Path("models")).is_whole()
+    assert ModelDirectory.open(Path("models")).is_whole()
     assert not unnamed_files(Path("models"))
     assert not stored_anywhere("models", f"s{kept:03d}".encode())

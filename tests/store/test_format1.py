@@ -8,9 +8,9 @@ import pytest
 
 from helpers import CHECKOUT, snapshot, stored_anywhere, write
 from speakerlib import Recognizer
+from speakerlib.recognition.calibrator import stored_calibrators
 from speakerlib.runtime.files import fingerprint
-from speakerlib.search.decisions import Calibrated
-from speakerlib.store.models import Models
+from speakerlib.store.directory import ModelDirectory
 
 STORED = CHECKOUT / "tests/data/format1"
 
@@ -33,7 +33,7 @@ def test_it_opens_whole_and_unchanged(cli):
 
 
 def test_its_calibration_gives_the_stored_ratios():
-    calibrated = Calibrated.of(Models.open(Path("models")))
+    [calibrated] = stored_calibrators(ModelDirectory.open(Path("models")))
     for score, ratio in json.loads((STORED / "expected.json").read_text()).values():
         assert calibrated.calibration.weights[0] * score + calibrated.calibration.offset == pytest.approx(
             ratio, abs=1e-4
@@ -42,11 +42,11 @@ def test_its_calibration_gives_the_stored_ratios():
 
 def test_its_first_edit_migrates_everything():
     write("models/converted/gmm-0123456789abcdef/shifts.ark", "voice0003")
-    old, before = Models.open(Path("models")), Recognizer("models").rank(STORED / "test.wav", top=3)
+    old, before = ModelDirectory.open(Path("models")), Recognizer("models").rank(STORED / "test.wav", top=3)
     speakers = list(old.index)
     Recognizer("models").remove("voice0003")
-    new = Models.open(Path("models"))
-    assert (old.version, new.version) == (1, 2)
+    new = ModelDirectory.open(Path("models"))
+    assert (old.version, new.version) == (1, 3)
     assert (list(new.index), new.background) == (speakers[:3], old.background)
     after = Recognizer("models").rank(STORED / "test.wav")
     assert [(m.candidate, m.score, m.llr) for m in after] == [(m.candidate, m.score, m.llr) for m in before]
@@ -58,7 +58,7 @@ def test_its_first_edit_migrates_everything():
 def test_a_recipe_knows_whether_it_has_been_edited():
     manifest = json.loads(Path("models/manifest.json").read_text())
     write("models/.made.json", json.dumps({"key": "run", "manifest": fingerprint(manifest)}))
-    assert Models.open(Path("models")).manifest.origin == "run"
+    assert ModelDirectory.open(Path("models")).manifest.origin == "run"
     del manifest["speakers"]["voice0001"]
     write("models/manifest.json", json.dumps(manifest))
-    assert Models.open(Path("models")).manifest.origin is None
+    assert ModelDirectory.open(Path("models")).manifest.origin is None

@@ -1,0 +1,90 @@
+"""One full-covariance Gaussian for a stretch of speech, from its raw cepstra.
+
+It cannot know a person on another day, but within one recording it tells voices apart well, and costs little.
+A scatter is the sum of the outer products of [cepstra, 1]. Scatters add, and the last element counts the frames.
+"""
+
+import numpy as np
+
+from speakerlib.diarization.clustering import pair_weights
+
+PRIOR_FRAMES = 100  # Each Gaussian is drawn towards that of the whole recording by so many frames.
+_NOISE_FRAMES = 200  # Below so many, chance alone sets how far two Gaussians lie apart.
+_RIDGE = 1e-6  # Of the total variance, so that rounding cannot make a flat direction negative.
+_LAG = 4  # Frames.
+_CLEAN_PERSISTENCE = 0.46
+
+
+def whitening(cepstra: np.ndarray) -> np.ndarray:
+    """(D + 1, D + 1): takes [cepstra, 1] to values of mean 0 and covariance 1, followed by 1."""
+    mean = cepstra.mean(axis=0)
+    centred = cepstra - mean
+    covariance = centred.T @ centred / len(centred)
+    covariance = covariance + _RIDGE * (1 + covariance.trace()) * np.eye(len(mean))
+    matrix = np.eye(len(mean) + 1, dtype=np.float32)
+    matrix[:-1, :-1] = np.linalg.cholesky(np.linalg.inv(covariance))
+    matrix[-1, :-1] = -mean @ matrix[:-1, :-1]
+    return matrix
+
+
+def unit_of_distance(cepstra: np.ndarray, whitener: np.ndarray) -> float:
+    """1 for clean speech. Echoes make frames resemble those before them, which widens all `distances`.
+
+    The empty band of a telephone adds dimensions of mere noise, which narrows them.
+    """
+    values = cepstra @ whitener[:-1, :-1] + whitener[-1, :-1]
+    persistence = np.vdot(values[_LAG:], values[:-_LAG]) / values.size
+    return float(np.clip(persistence / _CLEAN_PERSISTENCE, 0.5, 1.5)) ** 0.8
+
+
+def scatters_of(cepstra: np.ndarray, starts: np.ndarray, whitener: np.ndarray) -> np.ndarray:
+    """Of each block cepstra[starts[b]:starts[b + 1]]."""
+    rows = np.zeros((len(cepstra) + 1, len(whitener)), np.float32)  # The last pads the short blocks.
+    np.add(cepstra @ whitener[:-1], whitener[-1], out=rows[:-1])
+    lengths = np.diff(starts)[:, None]
+    offsets = np.arange(lengths.max())
+    blocks = rows.take(np.where(offsets < lengths, starts[:-1, None] + offsets, -1), axis=0)
+    return blocks.transpose(0, 2, 1) @ blocks
+
+
+def counts(scatters: np.ndarray) -> np.ndarray:
+    return scatters[..., -1, -1]
+
+
+def pooled(scatters: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The sum for each label, from 0 up."""
+    members = (labels == np.arange(labels.max() + 1)[:, None]).astype(scatters.dtype)
+    return np.tensordot(members, scatters, 1)
+
+
+def moments(scatters: np.ndarray, prior_frames: float = PRIOR_FRAMES) -> np.ndarray:
+    """The Gaussians. Such a matrix has the determinant of the covariance."""
+    prior = prior_frames * np.eye(scatters.shape[-1], dtype=scatters.dtype)
+    return (scatters + prior) / (counts(scatters) + prior_frames)[..., None, None]
+
+
+def _log_determinants(matrices: np.ndarray) -> np.ndarray:
+    return 2 * np.log(np.linalg.cholesky(matrices).diagonal(axis1=-2, axis2=-1)).sum(axis=-1, dtype=float)
+
+
+def log_likelihoods(scatters: np.ndarray, of_models: np.ndarray) -> np.ndarray:
+    """(scatters, models), but for a term that all models share."""
+    models = moments(of_models)
+    distances = np.tensordot(scatters, np.linalg.inv(models), ([1, 2], [1, 2]))
+    return -0.5 * (distances + counts(scatters)[:, None] * _log_determinants(models))
+
+
+def _misfit(scatters: np.ndarray) -> np.ndarray:
+    return 0.5 * (counts(scatters) + PRIOR_FRAMES) * _log_determinants(moments(scatters))
+
+
+def distances(scatters: np.ndarray) -> np.ndarray:
+    """For each pair, the log likelihood that is lost by describing both with one Gaussian, per frame that counts.
+
+    This is the generalised likelihood ratio of Gish, Siu and Rohlicek. One voice gives about 1, and two give more.
+    """
+    own = _misfit(scatters)
+    ones, others = np.triu_indices(len(scatters), 1)
+    lost = np.ones((len(scatters), len(scatters)))
+    lost[ones, others] = lost[others, ones] = _misfit(scatters[ones] + scatters[others]) - own[ones] - own[others]
+    return np.maximum(lost, 1) / (_NOISE_FRAMES + pair_weights(counts(scatters)))

@@ -1,0 +1,88 @@
+"""Tries the built-in background on a recipe's speakers, beside the one that the recipe has trained."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from speakerlib.audio.conditions import TELEPHONE_RATE
+from speakerlib.builtin import builtin
+from speakerlib.gmm.em import Em
+from speakerlib.pipeline import stages
+from speakerlib.pipeline.experiment import Experiment
+from speakerlib.pipeline.plan import Row
+from speakerlib.pipeline.strangers import MANY_SPEAKERS
+from speakerlib.recognition.calibrator import sample_evidence, system_of
+from speakerlib.recognition.gallery import Gallery
+from speakerlib.recognition.quality import sides_of
+from speakerlib.reporting.tables import Metrics
+from speakerlib.runtime.files import fingerprint
+from speakerlib.scorers.base import Scorer
+from speakerlib.store.cache import BUILTIN
+from speakerlib.store.directory import ModelDirectory
+from speakerlib.store.records import UBM_FILE
+from speakerlib.system import System
+from speakerlib.training.enrolment import simulation_of
+
+_FEWEST_TARGETS = 100
+
+
+class BuiltinBaseline(Experiment):
+    """The experiment on the built-in background.
+
+    It shares the other experiment's data and, where the front ends agree, its features.
+    """
+
+    adopted: ModelDirectory
+
+    def __init__(self, own: Experiment) -> None:
+        self.adopted = builtin().directory
+        plan = replace(
+            own.plan,
+            ubm=self.adopted.folder / UBM_FILE,
+            front_end=self.adopted.front_end,
+            rate_is_fixed=True,
+            simulation=simulation_of(self.adopted),
+        )
+        super().__init__(plan, own.engine)
+        self.output = own.output / BUILTIN
+        self.data = own.data
+        self.sets = [name for name in own.sets if name != "train"]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        choice = System(selector=self.plan.choice.selector, shortlist=self.plan.choice.shortlist)
+        return [Row(BUILTIN, self.plan.ems[0], system_of(self.adopted, choice))]
+
+    def cannot_judge(self) -> bool:
+        """Whether most people's speech is so strange that the calibration will hardly ever accept a match."""
+        [row] = self.rows
+        directory = ModelDirectory.open(self.models(row.em).require())
+        gallery = Gallery(directory, replace(row.system, shortlist=0), self.engine, groups=[0])
+        _, people = sides_of(sample_evidence(gallery))
+        return bool(np.median(builtin().calibrator.quality.domain.excess(people)) > 0)
+
+    def learners(self, em: Em) -> dict[str, Scorer]:
+        return {}
+
+    def _ubm_identity(self, em: Em) -> str:
+        return fingerprint(repr(self.adopted.background))
+
+
+def try_builtin(own: Experiment) -> BuiltinBaseline | None:
+    """Runs it as far as the scores, unless the user has chosen a system or the audio is too narrow for it."""
+    if not own.plan.offers_builtin or own.info["sample_rate"] < TELEPHONE_RATE:
+        return None
+    baseline = BuiltinBaseline(own)
+    for stage in (stages.features, stages.enroll, stages.score):
+        stage(baseline)
+    return baseline
+
+
+def is_measurably_better(own: Experiment, of_own: Metrics, of_builtin: Metrics) -> bool:
+    """Trials among few people, who are their own background, say nothing about strangers."""
+    speakers = own.background_speakers
+    interval = of_own.get("eer_interval_percent")
+    if not interval or speakers.enrolled + speakers.strangers < MANY_SPEAKERS:
+        return False
+    return of_own["target_trials"] >= _FEWEST_TARGETS and interval[1] < of_builtin["eer_percent"]

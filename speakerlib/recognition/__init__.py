@@ -1,0 +1,1 @@
+"""From speech to decisions: scoring against the enrolled people, calibration, and edits of who is enrolled."""

@@ -1,0 +1,161 @@
+"""From a system's scores to log-likelihood ratios (LLRs), and the calibrators that a model directory keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import ClassVar, Self
+
+import numpy as np
+
+from speakerlib.errors import require
+from speakerlib.evaluation.calibration import Calibration, can_calibrate, fit_calibration, refine_calibration
+from speakerlib.evaluation.ranking import REJECTED
+from speakerlib.recognition.gallery import Gallery
+from speakerlib.recognition.model_set import Evidence
+from speakerlib.recognition.policy import FEWEST_FRAMES
+from speakerlib.recognition.quality import GALLERY_SAMPLE, GalleryStats, QualityModel
+from speakerlib.runtime.options import build
+from speakerlib.scorers.registry import create_scorer
+from speakerlib.store.directory import ModelDirectory
+from speakerlib.store.editing import Edit
+from speakerlib.store.records import MANIFEST
+from speakerlib.system import FullSystem, System
+
+_FULL_WEIGHT_FRAMES = 100  # Of 50 to 500, this gives the lowest Cllr on clips of 0.06 to 4 s.
+
+Inputs = Callable[[Evidence], np.ndarray]  # Gives the value behind each score that a calibrator's affine map takes.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibrator(ABC):
+    """Turns the evidence of one system into LLRs, in two steps: `inputs`, and then an affine map in `llrs`.
+
+    Its fields are what a model directory stores. A new kind is a subclass that is listed in `_KINDS`.
+    """
+
+    kind: ClassVar[str]
+    needs_measures: ClassVar[bool] = False  # Whether the evidence must hold quality measures.
+
+    system: FullSystem
+    calibration: Calibration  # The affine map.
+    c_fa: float = 1.0  # The cost of a false acceptance, unless the user names one.
+
+    @abstractmethod
+    def inputs(self, first_group: Callable[[], Gallery]) -> Inputs:
+        """Returns the first step. It may open the directory's first speakers, to see who is enrolled."""
+
+    @abstractmethod
+    def refitted(self, inputs: np.ndarray, is_target: np.ndarray) -> Self | None:
+        """Returns a copy whose affine map suits these trials, or None if they give no usable one."""
+
+    def weights(self, frames: np.ndarray) -> np.ndarray:
+        """Returns the share of its LLRs that a test of so many frames keeps."""
+        return (frames >= FEWEST_FRAMES).astype(float)
+
+    def llrs(self, inputs: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """Maps (tests, models) inputs to LLRs. `frames` counts the speech in each test."""
+        llrs = self.calibration.apply(inputs.reshape(1, -1)).reshape(inputs.shape)
+        weights = self.weights(frames)[:, None]
+        return np.where(llrs > REJECTED, np.where(weights > 0, weights * llrs, 0.0), REJECTED)
+
+
+def _scores(evidence: Evidence) -> np.ndarray:
+    return evidence.scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearCalibrator(Calibrator):
+    """Logistic regression on the score alone. `speakerlib calibrate` and the recipes fit one."""
+
+    kind = "linear"
+
+    def inputs(self, first_group: Callable[[], Gallery]) -> Inputs:
+        return _scores
+
+    def refitted(self, inputs: np.ndarray, is_target: np.ndarray) -> Self | None:
+        if not can_calibrate(inputs[None], is_target):
+            return None
+        calibration = fit_calibration(inputs[None], is_target)
+        # With a falling slope, the worse a voice fits, the likelier it would be.
+        return replace(self, calibration=calibration) if calibration.weights[0] > 0 else None
+
+    def weights(self, frames: np.ndarray) -> np.ndarray:
+        """A mean over a few frames is mostly noise. This calibrator does not know so, and must count it for less."""
+        return super().weights(frames) * np.minimum(1.0, frames / _FULL_WEIGHT_FRAMES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class QualityCalibrator(Calibrator):
+    """The built-in kind. Its `quality` model gives LLRs already, which the affine map only refines."""
+
+    kind = "quality"
+    needs_measures = True
+
+    quality: QualityModel
+
+    def inputs(self, first_group: Callable[[], Gallery]) -> Inputs:
+        gallery = first_group()
+        owners = gallery.models.owners[:GALLERY_SAMPLE]
+        stats = GalleryStats()
+        if len(owners) > 1:
+            stats = GalleryStats.of(self.quality.pair_llrs(sample_evidence(gallery)), owners)
+        return partial(self.quality.llrs, stats=stats)
+
+    def refitted(self, inputs: np.ndarray, is_target: np.ndarray) -> Self:
+        return replace(self, calibration=refine_calibration(inputs, is_target))
+
+
+def sample_evidence(gallery: Gallery) -> Evidence:
+    """Tries the directory's first few people on each other, which costs the same however many there are."""
+    directory = gallery.directory
+    return gallery.models.mutual_evidence(directory.statistics(directory.index.group(0)[:GALLERY_SAMPLE]))
+
+
+_KINDS: dict[str, type[Calibrator]] = {kind.kind: kind for kind in (LinearCalibrator, QualityCalibrator)}
+
+
+def stored_calibrators(directory: ModelDirectory) -> list[Calibrator]:
+    """Returns one for each calibrated system. The first is the default."""
+    calibrators = []
+    for record in map(dict, directory.background.calibrations):
+        where = f"{directory.folder / MANIFEST}: calibration"
+        kind = record.pop("kind", None)
+        require(kind in _KINDS, f"{where} is of the unknown kind {kind}; upgrade speakerlib")
+        calibrators.append(build(_KINDS[kind], record, f"{where}."))
+    return calibrators
+
+
+def store_calibrators(edit: Edit, calibrators: list[Calibrator]) -> None:
+    """Replaces all that the directory keeps."""
+    edit.manifest.background.calibrations = [{"kind": own.kind, **asdict(own)} for own in calibrators]
+
+
+def keep_calibrator(directory: ModelDirectory, edit: Edit, new: Calibrator, as_default: bool = False) -> None:
+    """Stores a calibrator in place of that of its own system, or else beside the others."""
+    kept = [new if are_alike(own.system, new.system) else own for own in stored_calibrators(directory)]
+    others = [own for own in kept if own is not new]
+    store_calibrators(edit, [new, *others] if as_default or new in kept[:1] else [*others, new])
+
+
+def system_of(directory: ModelDirectory, choice: System) -> FullSystem:
+    """Returns the system that scores this directory when a user asks for `choice`."""
+    calibrators = stored_calibrators(directory)
+    system = choice.settled(calibrators[0].system if calibrators else None)
+    # A choice of norm=none may keep its norm_top, as one point of a sweep does.
+    is_idle = choice.norm_top is not None and choice.norm is None and system.norm == "none"
+    require(not is_idle, f"norm_top={choice.norm_top} does nothing without a norm; add one, such as norm=s")
+    return system
+
+
+def calibrator_for(directory: ModelDirectory, system: FullSystem) -> Calibrator | None:
+    return next((own for own in stored_calibrators(directory) if are_alike(own.system, system)), None)
+
+
+def are_alike(own: FullSystem, system: FullSystem) -> bool:
+    """Whether one calibration holds for both. The selector hardly changes scores, and a shortlist changes none."""
+    if own.scorer != system.scorer and create_scorer(system.scorer) != create_scorer(own.scorer):
+        return False
+    if system.norm == "none":  # Then no cohort is used, whatever its size.
+        system = replace(system, norm_top=own.norm_top)
+    return own == replace(system, scorer=own.scorer, selector=own.selector, shortlist=own.shortlist)

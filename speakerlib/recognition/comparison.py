@@ -1,0 +1,63 @@
+"""Whether two recordings are of one person."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from speakerlib.audio.conditions import CLEAN
+from speakerlib.audio.reading import WHOLE
+from speakerlib.data.copies import Simulation
+from speakerlib.evaluation.ranking import REJECTED
+from speakerlib.frontend.speech import Speech
+from speakerlib.gmm.model import DiagGmm
+from speakerlib.gmm.statistics import ByCondition
+from speakerlib.recognition.background import CalibratedBackground
+from speakerlib.recognition.model_set import Pairs
+from speakerlib.recognition.policy import FEWEST_FRAMES, Match, People, Policy
+from speakerlib.recognition.quality import GalleryStats
+from speakerlib.runtime.engine import Engine
+from speakerlib.training.enrolment import simulation_of, statistics_by_condition
+
+_MOST_PIECES = 24  # All is tested, but only two minutes are enrolled, since their copies take most of the time.
+
+
+@dataclass(frozen=True)
+class Comparison(Match):
+    """It is true if the two are accepted as one person. Its `candidate` is the first recording's name."""
+
+    def __bool__(self) -> bool:
+        return bool(self.accepted)
+
+
+def simulation_for(background: CalibratedBackground) -> Simulation:
+    """Returns the copies that `compare_speech` needs of each recording."""
+    return replace(simulation_of(background.directory), sample={WHOLE.key: _MOST_PIECES})
+
+
+def _enrolment(ubm: DiagGmm, speech: Speech) -> ByCondition:
+    """Takes only as much speech as has been copied, so that the conditions keep their shares."""
+    pieces = [copy.frames for copy in speech.copies if copy.condition == CLEAN]
+    frames = speech.frames[: sum(map(len, pieces))] if len(pieces) == _MOST_PIECES else speech.frames
+    return statistics_by_condition(ubm, frames, speech.copies)
+
+
+def _score_and_llr(background: CalibratedBackground, both: Sequence[Speech], engine: Engine) -> tuple[float, float]:
+    """Each is enrolled and tried on the other, so their order does not matter."""
+    directory = background.directory
+    enrolments = list(engine.map(partial(_enrolment, directory.ubm), both))
+    models = background.models.enrolled(directory.stacked(enrolments))
+    on_the_other = Pairs.each_on(2, np.array([[1], [0]]))
+    evidence = models.evidence(models.frames_of([speech.frames for speech in both]), on_the_other, measured=True)
+    return evidence.scores.mean(), background.calibrator.quality.llrs(evidence, GalleryStats()).mean()
+
+
+def compare_speech(
+    background: CalibratedBackground, both: Sequence[Speech], policy: Policy, engine: Engine
+) -> Comparison:
+    frames = min(speech.speech_frames for speech in both)
+    score, llr = _score_and_llr(background, both, engine) if frames >= FEWEST_FRAMES else (REJECTED, 0.0)
+    policy = policy.with_default(background.calibrator.c_fa)
+    [[match]] = policy.matches(People([""]), np.array([[score]]), np.array([[llr]]), np.array([frames]), top=1)
+    return Comparison(**vars(match))

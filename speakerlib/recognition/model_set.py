@@ -1,0 +1,175 @@
+"""Converted speakers and their scorer. Frames become a `Batch` here, and a batch becomes scores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from speakerlib.data.frames import Frames, join
+from speakerlib.errors import require
+from speakerlib.evaluation.ranking import REJECTED, best_columns
+from speakerlib.gmm.measures import QualityMeasures
+from speakerlib.gmm.model import DiagGmm
+from speakerlib.gmm.selection import Selector
+from speakerlib.gmm.statistics import Statistics
+from speakerlib.runtime.engine import Engine, available_cores
+from speakerlib.scorers.base import Batch, ModelArrays, Scorer
+from speakerlib.scorers.cascade import Cascade
+from speakerlib.system import FullSystem
+
+# Calibrations learn from short tests, so a longer test is measured by a few excerpts of it.
+_LONG_FRAMES = 2000
+_EXCERPT_FRAMES = 1000
+_MOST_EXCERPTS = 5
+
+
+class Pairs(NamedTuple):
+    """Which utterances to try on which models. Each row of the result belongs to one of the `utterances`."""
+
+    utterances: np.ndarray  # (rows, 1). An utterance may have several rows.
+    models: np.ndarray  # (rows, n), or (n,) if all rows have the same.
+
+    @staticmethod
+    def each_on(count: int, models: np.ndarray) -> "Pairs":
+        """Returns the pairs that give each of `count` utterances one row."""
+        return Pairs(np.arange(count)[:, None], models)
+
+
+class Evidence(NamedTuple):
+    """All that a calibrator is told."""
+
+    scores: np.ndarray  # (rows, n).
+    columns: np.ndarray  # The models behind the scores, as in `Pairs`.
+    # The quality measures of each row's utterance and of the `columns`, if they were asked for and anyone spoke.
+    tests: QualityMeasures | None = None
+    models: QualityMeasures | None = None
+
+    def of_rows(self, rows: np.ndarray) -> "Evidence":
+        if self.columns.ndim == 1:
+            return Evidence(self.scores[rows], self.columns, self.tests and self.tests[rows], self.models)
+        measures = (side and side[rows] for side in (self.tests, self.models))
+        return Evidence(self.scores[rows], self.columns[rows], *measures)
+
+    def of_models(self, chosen: np.ndarray) -> "Evidence":
+        """Returns some columns, of evidence whose rows all have the same models."""
+        return Evidence(self.scores[:, chosen], self.columns[chosen], self.tests, self.models and self.models[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSet:
+    """A scorer's arrays for some models, and how tests are aligned for them. Threads may share one.
+
+    A `Gallery` loads one from a model directory, and `enrolled` makes one from statistics in memory.
+    """
+
+    ubm: DiagGmm
+    system: FullSystem
+    selector: Selector
+    scorer: Scorer
+    arrays: ModelArrays = field(default_factory=lambda: ModelArrays({}))
+    owners: Sequence[str] = ()  # The person behind each model.
+    normaliser: Callable[[np.ndarray, Batch, Pairs], np.ndarray] | None = None
+    engine: Engine = field(default_factory=lambda: Engine(1))
+
+    def enrolled(self, statistics: Statistics) -> "ModelSet":
+        """Returns a set whose models are these speakers, who exist in memory alone."""
+        arrays = {**self.scorer.shared(self.ubm), **self.scorer.convert(self.ubm, statistics)}
+        return replace(self, arrays=ModelArrays.of(arrays), owners=[""] * len(statistics.counts))
+
+    @cached_property
+    def _everyone(self) -> np.ndarray:
+        return np.arange(len(self.owners))
+
+    def frames_of(self, matrices: Sequence[np.ndarray], name: str = "the audio") -> Frames:
+        """Checks the features of some utterances, and lays them end to end."""
+        return join(matrices, [name] * len(matrices), self.ubm.dim, "the UBM")
+
+    def batch(self, frames: Frames) -> Batch:
+        """An utterance that comes alone is a user's one file, or a very long one, so it gets every thread."""
+        is_alone = len(frames.starts) == 2
+        threads = min(self.engine.threads, available_cores()) if is_alone else 1
+        return Batch(frames, self.ubm, self.system.top_c, self.selector, threads, self.system.frame_step)
+
+    def evidence(self, frames: Frames, pairs: Pairs | None = None, measured: bool = False) -> Evidence:
+        """Scores these pairs or, without any, each utterance on everyone whom a cascade does not prune.
+
+        `measured` asks for the quality measures too. An utterance without frames gets REJECTED.
+        """
+        is_spoken = np.diff(frames.starts) > 0
+        if is_spoken.all():
+            return self.evidence_of(self.batch(frames), pairs, measured)
+        kept = is_spoken[pairs.utterances[:, 0]] if pairs else is_spoken
+        if not kept.any():
+            columns = pairs.models if pairs else self._everyone
+            return Evidence(np.full((len(kept), columns.shape[-1]), REJECTED), columns)
+        # Scorers never see an utterance without frames. Its row is copied from a neighbour, and then rejected.
+        if pairs:
+            numbers = np.cumsum(is_spoken) - 1
+            pairs = Pairs(
+                numbers[pairs.utterances[kept]], pairs.models[kept] if pairs.models.ndim > 1 else pairs.models
+            )
+        evidence = self.evidence_of(self.batch(frames.spoken()), pairs, measured)
+        evidence = evidence.of_rows(np.maximum(np.cumsum(kept) - 1, 0))
+        evidence.scores[~kept] = REJECTED
+        return evidence
+
+    def evidence_of(self, batch: Batch, pairs: Pairs | None = None, measured: bool = False) -> Evidence:
+        """Does the work of `evidence`, for a batch that may be shared with other sets."""
+        if pairs is None and isinstance(self.scorer, Cascade):
+            columns, scores = self.scorer.score_candidates(self.arrays, batch, len(self.owners))
+            pairs = Pairs.each_on(len(batch), columns)
+        else:
+            scores = self._raw_scores(batch, pairs)
+            pairs = pairs or Pairs.each_on(len(batch), self._everyone)
+        scores = np.maximum(scores, REJECTED, dtype=np.float64)
+        problem = f"the scorer {type(self.scorer).__name__} returned a score that is NaN or infinite"
+        require(scores.max(initial=0) < np.inf, problem)
+        if self.normaliser:
+            normalised = np.maximum(self.normaliser(scores, batch, pairs), REJECTED)
+            scores = np.where(scores > REJECTED, normalised, REJECTED)
+        if not measured:
+            return Evidence(scores, pairs.models)
+        tests, models = self._measures(batch)
+        if pairs.models is not self._everyone:  # A large gallery's measures are not copied.
+            models = models[pairs.models]
+        return Evidence(scores, pairs.models, tests[pairs.utterances[:, 0]], models)
+
+    def _raw_scores(self, batch: Batch, pairs: Pairs | None) -> np.ndarray:
+        chosen = pairs or ...
+        wanted = np.zeros((len(batch), len(self.owners)), bool)
+        wanted[chosen] = True
+        scores = np.asarray(self.scorer.score(self.arrays.wanting(wanted), batch, wanted))
+        problem = f"the scorer {type(self.scorer).__name__} returned the shape {scores.shape}, not {wanted.shape}"
+        require(scores.shape == wanted.shape, problem)
+        return scores[chosen]
+
+    def _measures(self, batch: Batch) -> tuple[QualityMeasures, QualityMeasures]:
+        """Returns those of the utterances, and those of all models."""
+        tests, models = self.scorer.traits(self.arrays, batch)
+        for number in np.flatnonzero(batch.heard_lengths > _LONG_FRAMES) if batch.has_frames else ():
+            frames = batch.whole.split()[number]
+            count = min(_MOST_EXCERPTS, len(frames) // _EXCERPT_FRAMES)
+            starts = np.linspace(0, len(frames) - _EXCERPT_FRAMES, count).astype(int)
+            excerpts = self.frames_of([frames[start : start + _EXCERPT_FRAMES] for start in starts])
+            tests.rows[number] = np.median(self.scorer.traits(self.arrays, self.batch(excerpts))[0].rows, axis=0)
+        return tests, models
+
+    def mutual_evidence(self, statistics: Statistics) -> Evidence:
+        """Tries the speech that the first models were enrolled from, given as its statistics, on each of those."""
+        batch = Batch.of_totals(statistics.totals(self.ubm), self.ubm)
+        return self.evidence_of(batch, Pairs.each_on(len(batch), np.arange(len(batch))), measured=True)
+
+    def score(self, frames: Frames) -> np.ndarray:
+        """Returns the scores of all (utterances, models)."""
+        count = len(frames.starts) - 1
+        is_pruned = isinstance(self.scorer, Cascade)
+        return self.evidence(frames, Pairs.each_on(count, self._everyone) if is_pruned else None).scores
+
+    def best(self, frames: Frames, top: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each utterance's `top` models and their scores, best first."""
+        scores, columns, _, _ = self.evidence(frames)
+        order = best_columns(scores, top)
+        columns = np.broadcast_to(columns, scores.shape)
+        return np.take_along_axis(columns, order, axis=1), np.take_along_axis(scores, order, axis=1)

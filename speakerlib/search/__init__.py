@@ -1,1 +1,0 @@
-"""The gallery, normalisation and decisions."""
