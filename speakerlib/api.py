@@ -29,6 +29,7 @@ from speakerlib.recognition.conversion import create_gallery, editing_speakers
 from speakerlib.recognition.embedding import embed
 from speakerlib.recognition.matcher import Matcher
 from speakerlib.recognition.policy import DECISION_PRIOR, FEWEST_FRAMES, Match, Policy
+from speakerlib.reporting.destinations import require_outside_models
 from speakerlib.reporting.timeline import Timeline
 from speakerlib.runtime.engine import Engine, one_blas_thread
 from speakerlib.runtime.options import checked, checked_path
@@ -84,8 +85,10 @@ class Recognizer:
         """Makes an empty gallery on the built-in background, in a new or empty folder, and opens it."""
         background = builtin().directory
         cls(background.folder, **options)  # Refuses bad options before anything is written.
+        folder = checked_path(models, "models")
         with as_input_errors():
-            create_gallery(checked_path(models, "models"), background)
+            require_outside_models(folder, may_be_models=True)
+            create_gallery(folder, background)
         return cls(models, **options)
 
     def _current(self, action: Callable[[Matcher], Result]) -> Result:
