@@ -7,7 +7,7 @@ from typing import Any, Literal
 from speakerlib.errors import require
 from speakerlib.runtime.options import build
 
-SelectorName = Literal["exact", "sq"]
+SelectorName = Literal["exact", "sq", "hash"]
 Norm = Literal["none", "z", "t", "zt", "s", "as"]
 
 

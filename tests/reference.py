@@ -15,6 +15,18 @@ def top(joint, count):
     return np.argsort(-joint, axis=1, kind="stable")[:, :count]
 
 
+def cell_distances(tables, frames):
+    mean, scales = tables["scaling"].astype(float)
+    return np.linalg.norm(((frames - mean) * scales)[:, None] - tables["centres"][:, :-1], axis=2)
+
+
+def top_listed(joint, lists, count):
+    """The best of each frame's listed components, and their log posteriors."""
+    components = np.take_along_axis(lists, top(np.take_along_axis(joint, lists, 1), count), 1)
+    best = np.take_along_axis(joint, components, 1)
+    return components, best - logsumexp(best, axis=1, keepdims=True)
+
+
 def statistics(ubm, frames, top_c=None):
     joint = log_joint(ubm, frames)
     if top_c:

@@ -1,19 +1,23 @@
-"""Three ways to find each frame's top C components of the UBM."""
+"""The ways to find each frame's top C components of the UBM."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from speakerlib.gmm.cells import cell_tables
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.quantiser import StreamLayout, cost_table, lloyd_max
-from speakerlib.kernels import gaussians, lookup
+from speakerlib.kernels import cells, gaussians, lookup
 from speakerlib.kernels.buffers import aligned, scratch
 
 Arrays = Mapping[str, np.ndarray]
 
 _SQ_BITS = 3
 _SQ_MARGIN = 0.3  # Nats, times the root of the dimension, as the quantisation noise grows.
+_HASH_FEWEST = 128  # Components. In a smaller UBM, the lists would spare too little.
+_HASH_SPARE = 4  # A list must be so many times as long as C.
 
 
 class Alignment(NamedTuple):
@@ -66,6 +70,48 @@ def select_sq(ubm: DiagGmm, tables: Arrays, frames: np.ndarray, top: int) -> Ali
     costs = tables["costs"]
     arguments = frames, codes, costs, ubm.whiteners, ubm.constants, margin, scratch(lookup.scratch_size(costs))
     return _align(len(frames), top, lookup.select_shortlisted, *arguments)
+
+
+def hash_tables(ubm: DiagGmm) -> Arrays:
+    """Cells and their lists of components, or nothing for a small UBM."""
+    return cell_tables(ubm) if ubm.size >= _HASH_FEWEST else {}
+
+
+def select_hash(ubm: DiagGmm, tables: Arrays, frames: np.ndarray, top: int) -> Alignment:
+    """A frame goes to its nearest cell, and exact costs rank that cell's list."""
+    if not tables or tables["lists"].shape[1] < _HASH_SPARE * top:
+        return select_exact(ubm, frames, top)
+    lists = tables["lists"]
+    space = scratch(cells.scratch_size(ubm.dim, len(lists), top))
+    nearest = np.empty(len(frames), np.int32)
+    cells.nearest_cells(frames, tables["scaling"], tables["centres"], space, nearest)
+    return _align(len(frames), top, cells.select_listed, frames, nearest, lists, ubm.whiteners, ubm.constants, space)
+
+
+class Method(NamedTuple):
+    """What a value of `selector` stands for."""
+
+    tables: Callable[[DiagGmm], Arrays]
+    select: Callable[[DiagGmm, Arrays, np.ndarray, int], Alignment]
+
+    def selector(self, ubm: DiagGmm, tables: Arrays | None = None) -> Selector:
+        """The selector for this UBM. It makes the tables if they are not given."""
+        return partial(self.select, ubm, dict(self.tables(ubm) if tables is None else tables))
+
+
+def _no_tables(ubm: DiagGmm) -> Arrays:
+    return {}
+
+
+def _select_without_tables(ubm: DiagGmm, tables: Arrays, frames: np.ndarray, top: int) -> Alignment:
+    return select_exact(ubm, frames, top)
+
+
+SELECTORS: Mapping[str, Method] = {
+    "exact": Method(_no_tables, _select_without_tables),
+    "sq": Method(sq_tables, select_sq),
+    "hash": Method(hash_tables, select_hash),
+}
 
 
 def _discrete_per_nat(ubm: DiagGmm) -> float:

@@ -49,8 +49,9 @@ def scratch_size(components: int) -> int:
 
 
 @inline
-def _add_square(total: Vector, scale: Vector, x: float, offset: Vector) -> Vector:
-    z = fma(scale, x, offset)
+def add_square(total: Vector, a: Vector, b: Any, offset: Any) -> Vector:
+    """total + (a * b + offset)**2."""
+    z = fma(a, b, offset)
     return fma(z, z, total)
 
 
@@ -67,10 +68,10 @@ def _block_costs(frames: Any, first: int, count: int, panels: Any, constants: An
             c0 = c1 = c2 = c3 = load(address(constants) + panel * PANEL, PANEL)
             for d in range(dim):
                 scale, offset = load(parameters + 2 * d * PANEL, PANEL), load(parameters + (2 * d + 1) * PANEL, PANEL)
-                c0 = _add_square(c0, scale, x0[d], offset)
-                c1 = _add_square(c1, scale, x1[d], offset)
-                c2 = _add_square(c2, scale, x2[d], offset)
-                c3 = _add_square(c3, scale, x3[d], offset)
+                c0 = add_square(c0, scale, x0[d], offset)
+                c1 = add_square(c1, scale, x1[d], offset)
+                c2 = add_square(c2, scale, x2[d], offset)
+                c3 = add_square(c3, scale, x3[d], offset)
             row = costs + (t * stride + panel * PANEL)
             store(row, c0)
             store(row + stride, c1)
@@ -145,17 +146,45 @@ def accumulate(frames: In, panels: In, constants: In, whiteners: In, beam: float
                         store(squares, fma(z * z, posterior, load(squares, NATIVE_LANES)))
 
 
+@inline
+def _add_moments(
+    frames: Any,
+    first: int,
+    last: int,
+    components: Any,
+    log_weights: Any,
+    share: float,
+    whiteners: Any,
+    posteriors: Pointer,
+    sums: Pointer,
+) -> None:
+    """Adds share * posterior * [z, 1] for the frames from `first` up to `last`. One exp serves 16 posteriors."""
+    dim, top = frames.shape[1], components.shape[1]
+    t, rank = first, 0
+    for pair in range(first * top, last * top, LANES):
+        store(posteriors, exp(load(address(log_weights) + pair, LANES)) * share)
+        for i in range(min(LANES, last * top - pair)):
+            component, posterior = address(components)[pair + i], posteriors[i]
+            frame, row = address(frames) + t * dim, sums + component * (dim + 1)
+            for start in range(0, dim + 1, NATIVE_LANES):
+                z = whiten(frame, whiteners, component, start)
+                store(row + start, fma(z, posterior, load(row + start, NATIVE_LANES)))
+            is_last = rank == top - 1
+            t += is_last
+            rank = 0 if is_last else rank + 1
+
+
 @kernel
 def mean_moments(
     frames: In, starts: In, components: In, log_weights: In, whiteners: In, scratch: Out, moments: Out
 ) -> None:
     """Each utterance's mean of posterior * [z, 1], as a flat (M, D + 1) row that has a line to spare.
 
-    Needs scratch space for one row and one frame's posteriors.
+    Needs scratch space for one row and a line.
     """
-    dim, top, length = frames.shape[1], components.shape[1], moments.shape[1]
+    length = moments.shape[1]
     later_sums, free = carve_floats(address(scratch), length)
-    posteriors, free = carve_floats(free, top)
+    posteriors, free = carve_floats(free, LANES)
     for utterance in range(len(moments)):
         begin, end = starts[utterance], starts[utterance + 1]
         result = address(moments) + utterance * length
@@ -164,13 +193,7 @@ def mean_moments(
             sums = result if first == begin else later_sums
             for i in range(0, length, LANES):
                 store(sums + i, zeros())
-            for t in range(first, min(end, first + _FLOAT32_RUN)):
-                for c in range(0, top, LANES):
-                    store(posteriors + c, exp(load(address(log_weights) + (t * top + c), LANES)) * share)
-                for c in range(top):
-                    row = sums + components[t, c] * (dim + 1)
-                    for start in range(0, dim + 1, NATIVE_LANES):
-                        z = whiten(address(frames) + t * dim, whiteners, components[t, c], start)
-                        store(row + start, fma(z, posteriors[c], load(row + start, NATIVE_LANES)))
+            last = min(end, first + _FLOAT32_RUN)
+            _add_moments(frames, first, last, components, log_weights, share, whiteners, posteriors, sums)
             for i in range(0, length if first > begin else 0, LANES):
                 store(result + i, load(result + i, LANES) + load(later_sums + i, LANES))

@@ -33,6 +33,8 @@ from speakerlib.kernels.transposing import transpose
 
 # Scratch space: candidates' values and places (slots, 16), their counts (16), and room to work in.
 Lists = tuple[Pointer, Pointer, Pointer, Pointer]
+Ranking = tuple[Pointer, Pointer, int]  # The best values and their places (top, 16), best first, and `top`.
+Candidate = tuple[Vector, Vector]  # A value and a place for each frame.
 
 
 def scratch_size(components: int) -> int:
@@ -129,31 +131,78 @@ def copy_costs(costs: Pointer, stride: int, frames: int, lists: Lists) -> None:
 
 
 @inline
+def carve_ranking(free: Pointer, top: int) -> tuple[Ranking, Pointer]:
+    values, free = carve_floats(free, top * LANES)
+    places, free = carve_ints(free, top * LANES)
+    return (values, places, top), free
+
+
+@inline
+def clear_ranking(ranking: Ranking) -> None:
+    values, places, top = ranking
+    for i in range(0, top * LANES, LANES):
+        store(values + i, splat(np.float32(np.inf), LANES))
+        store(places + i, splat(np.int32(0), LANES))
+
+
+@inline
+def _in_order(held: Candidate, new: Candidate) -> tuple[Candidate, Candidate]:
+    """The better of the two in each lane, and the worse."""
+    wins = new[0] < held[0]
+    better = where(wins, new[0], held[0]), where(wins, new[1], held[1])
+    worse = maximum(held[0], new[0]), where(wins, held[1], new[1])
+    return better, worse
+
+
+@inline
+def rank_two(ranking: Ranking, first: Candidate, second: Candidate) -> None:
+    """Two at a time halve the loads and stores."""
+    values, places, top = ranking
+    for i in range(0, top * LANES, LANES):
+        held = load(values + i, LANES), load(places + i, LANES)
+        held, first = _in_order(held, first)
+        held, second = _in_order(held, second)
+        store(values + i, held[0])
+        store(places + i, held[1])
+
+
+@inline
+def write_ranking(
+    ranking: Ranking, unit: float, targets: Pointer, frames: int, components: Any, log_posteriors: Any
+) -> None:
+    """Each frame's components and posteriors go to its offset in `targets`. A cost of 1 is `unit` nats."""
+    values, places, top = ranking
+    best, total = load(values, LANES), zeros()
+    for i in range(0, top * LANES, LANES):
+        total = total + exp((best - load(values + i, LANES)) * unit)
+    normaliser = log(total)
+    for i in range(0, top * LANES, LANES):
+        store(values + i, (best - load(values + i, LANES)) * unit - normaliser)
+    for rank in range(top):
+        for t in range(frames):
+            address(components)[targets[t] + rank] = places[rank * LANES + t]
+            address(log_posteriors)[targets[t] + rank] = values[rank * LANES + t]
+
+
+@inline
+def _candidate(lists: Lists, slot: int) -> Candidate:
+    """A frame that has fewer candidates gets an infinite cost."""
+    values, places, counts, _ = lists
+    value = where(slot < load(counts, LANES), load(values + slot * LANES, LANES), np.inf)
+    return value, load(places + slot * LANES, LANES)
+
+
+@inline
 def write_best(lists: Lists, unit: float, first: int, frames: int, components: Any, log_posteriors: Any) -> None:
-    """Each frame's best candidates, best first, with their posteriors. A cost of 1 is `unit` nats."""
-    values, places, counts, free = lists
+    """Each frame's best candidates, best first, with their posteriors."""
+    _, _, counts, free = lists
     top, slots = components.shape[1], 0
-    best_values, free = carve_floats(free, top * LANES)
-    best_places, free = carve_ints(free, top * LANES)
+    ranking, free = carve_ranking(free, top)
+    targets, free = carve_words(free, LANES)
     for t in range(frames):
         slots = max(slots, counts[t])
-    for rank in range(top):
-        store(best_values + rank * LANES, splat(np.float32(np.inf), LANES))
-    for slot in range(slots):
-        value = where(slot < load(counts, LANES), load(values + slot * LANES, LANES), np.inf)
-        place = load(places + slot * LANES, LANES)
-        for i in range(0, min(top, slot + 1) * LANES, LANES):
-            held, held_place = load(best_values + i, LANES), load(best_places + i, LANES)
-            better = value < held
-            store(best_values + i, where(better, value, held))
-            store(best_places + i, where(better, place, held_place))
-            value, place = where(better, held, value), where(better, held_place, place)
-    best, total = load(best_values, LANES), zeros()
-    for i in range(0, top * LANES, LANES):
-        total = total + exp((best - load(best_values + i, LANES)) * unit)
-    normaliser = log(total)
-    for rank in range(top):
-        store(best_values + rank * LANES, (best - load(best_values + rank * LANES, LANES)) * unit - normaliser)
-        for t in range(frames):
-            address(components)[(first + t) * top + rank] = best_places[rank * LANES + t]
-            address(log_posteriors)[(first + t) * top + rank] = best_values[rank * LANES + t]
+        targets[t] = (first + t) * top
+    clear_ranking(ranking)
+    for slot in range(0, slots, 2):
+        rank_two(ranking, _candidate(lists, slot), _candidate(lists, slot + 1))
+    write_ranking(ranking, unit, targets, frames, components, log_posteriors)

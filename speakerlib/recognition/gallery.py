@@ -7,7 +7,7 @@ from typing import Any
 
 from speakerlib.data.dataset import BATCH_UTTERANCES
 from speakerlib.errors import require
-from speakerlib.gmm.selection import Arrays, Selector, select_exact, select_sq, sq_tables
+from speakerlib.gmm.selection import SELECTORS, Arrays, Selector
 from speakerlib.recognition.memory import require_room
 from speakerlib.recognition.model_set import ModelSet
 from speakerlib.recognition.normalisation import Cohort, Normaliser
@@ -38,12 +38,9 @@ def _basis(directory: ModelDirectory) -> tuple[str, str]:
 
 
 def _selector(directory: ModelDirectory, name: str, tables: Tables) -> Selector:
-    ubm = directory.ubm
-    if name == "sq" or tables.store:  # They are small, so one conversion serves every selector.
-        stored = tables.shared("sq", _basis(directory), partial(sq_tables, ubm))
-        if name == "sq":
-            return partial(select_sq, ubm, dict(stored.arrays))
-    return partial(select_exact, ubm)
+    names = SELECTORS if tables.store else [name]  # Their tables are small, so one conversion serves them all.
+    made = {own: tables.shared(own, _basis(directory), partial(SELECTORS[own].tables, directory.ubm)) for own in names}
+    return SELECTORS[name].selector(directory.ubm, made[name].arrays)
 
 
 def empty_models(directory: ModelDirectory, system: FullSystem) -> ModelSet:

@@ -123,7 +123,7 @@ DECISION = (
 )
 
 SCORER_OPTION = Key("scorer.KEY", "VALUE", "an option of the scorer")
-SELECTOR = Key("selector", PLAIN.selector, "or sq, which shortlists the UBM's components by tables")
+SELECTOR = Key("selector", PLAIN.selector, "or hash or sq, which evaluate only some of the UBM's components")
 SYSTEM = (
     Key("scorer", "NAME", "see speakerlib scorers. Without it, the system that the models are calibrated for, or gmm"),
     SCORER_OPTION,

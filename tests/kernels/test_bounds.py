@@ -50,6 +50,7 @@ FRONT_ENDS = [
 SYSTEMS = [
     {"scorer": "gmm"},
     {"scorer": "gmm", "selector": "sq", "top_c": 3},
+    {"scorer": "gmm", "selector": "hash", "top_c": 7},
     {"scorer": "linear", "top_c": 17},
     {"scorer": "mllr", "top_c": 1},
     {"scorer": "hddm"},
