@@ -37,6 +37,7 @@ from speakerlib.kernels.transposing import sum_each, transpose
 _SLAB_LINES = 2
 SLAB = _SLAB_LINES * LINE
 _SLABS_AT_ONCE = 2 if NATIVE_LANES == 16 else 1  # Processors with AVX-512 also have the larger second-level caches.
+_FIRST_LEVEL = 32 << 10  # Bytes of a table that stay in the first-level cache.
 _BLOCK = 1024  # Frames that visit one slab while it is in the second-level cache.
 _SMALL_BLOCK = 256
 _LOOKAHEAD = 48
@@ -92,14 +93,14 @@ def _block_frames(table: Any) -> int:
 
 
 @inline
-def _sum_rows(codes: Any, first: int, count: int, table: Any, costs: Pointer, stride: int) -> None:
+def _sum_slabs(codes: Any, first: int, count: int, table: Any, costs: Pointer, stride: int, at_once: int) -> None:
     streams = codes.shape[1]
     width = _SLAB_LINES * line_length(costs)
     # Of the next slab, which each frame fetches if the table outgrows the cache.
-    share = min(_SLABS_AT_ONCE * table.shape[1] * width // count, 2 * width) if _block_frames(table) == _BLOCK else 0
-    for slab in range(0, len(table), _SLABS_AT_ONCE):
+    share = min(at_once * table.shape[1] * width // count, 2 * width) if _block_frames(table) == _BLOCK else 0
+    for slab in range(0, len(table), at_once):
         rows = address(table) + slab * table.shape[1] * width
-        next_rows = rows + (_SLABS_AT_ONCE - 1) * table.shape[1] * width
+        next_rows = rows + (at_once - 1) * table.shape[1] * width
         for t in range(count):
             cells = address(codes) + (first + t) * streams
             total = load_lines(rows + cells[0] * width, _SLAB_LINES)
@@ -110,10 +111,20 @@ def _sum_rows(codes: Any, first: int, count: int, table: Any, costs: Pointer, st
             if share:
                 fetch(next_rows + (table.shape[1] * width + t * share), share)
             target = costs + (t * stride + slab * width)
-            fetch(target + _FRAMES_AHEAD * stride, _SLABS_AT_ONCE * width)
+            fetch(target + _FRAMES_AHEAD * stride, at_once * width)
             store(target, total)
-            if _SLABS_AT_ONCE == 2:
+            if at_once == 2:
                 store(target + width, next_total)
+
+
+@inline
+def _sum_rows(codes: Any, first: int, count: int, table: Any, costs: Pointer, stride: int) -> None:
+    """Each frame's costs. The slabs go two at a time, unless that would push them out of the first-level cache."""
+    fits_only_alone = _FIRST_LEVEL // 2 < table.shape[1] * SLAB <= _FIRST_LEVEL
+    if _SLABS_AT_ONCE == 2 and not fits_only_alone:
+        _sum_slabs(codes, first, count, table, costs, stride, 2)
+    else:
+        _sum_slabs(codes, first, count, table, costs, stride, 1)
 
 
 @kernel

@@ -50,18 +50,21 @@ _TILE = 64  # Speakers in one pass over the frames.
 CHUNK = 32768  # Frames in one pass over the speakers' tables.
 _CHUNK_PAIRS = 8 * CHUNK
 _PAIRS = 4  # (frame, component) pairs that share each load from a record.
-_SPARE = 3 * _PAIRS
+_WAITING = 16  # Pairs whose terms are added in one loop. A run is often too short to hide their latency.
+_SPARE = _WAITING + 2 * _PAIRS
+_RUNS_AHEAD = 2 if NATIVE_LANES == 16 else 1  # With AVX-512, one run ends before the next one's records could come.
 MOST_TEAMS = 256
 _GAUSSIAN_LINES = 2 if NATIVE_LANES == 16 else 1  # Whose sums the registers hold.
 _WORDS = LINE // 2  # Speakers in a line of discrete ratios.
 _REGISTER_WORDS = max(LANES, 2 * NATIVE_LANES)
 
 Records = tuple[Pointer, Pointer]  # A component's record in the first table, and the offsets of some speakers' tables.
+Terms = tuple[Pointer, Pointer, Pointer]  # The ratios, frames and log weights of the pairs that wait.
 
 
 def scratch_size(speakers: int, components: int, record: int, teams: int) -> int:
     for_teams = 4 * teams * (speakers + 4 * _TILE)
-    return 4 * _TILE * CHUNK + 16 * (_CHUNK_PAIRS + components) + 8 * _TILE * (record + LINE) + for_teams
+    return 4 * _TILE * (CHUNK + _SPARE) + 16 * (_CHUNK_PAIRS + components) + 8 * _TILE * (record + LINE) + for_teams
 
 
 @inline
@@ -180,7 +183,7 @@ def _find_runs(
     """Sorts the (frame, component) pairs of some utterances' frames from `first` up to `last` by component.
 
     Returns each pair's frame, log weight and key, where each run of equal keys starts, and the number of runs.
-    A key is component * MOST_TEAMS + team. Harmless pairs follow the last, for reading ahead.
+    A key is component * MOST_TEAMS + team. Harmless pairs and runs follow the last, for reading ahead.
     """
     top = components.shape[1]
     chosen = address(components)
@@ -188,7 +191,7 @@ def _find_runs(
     frames, free = carve_ints(free, count + _SPARE)
     weights, free = carve_floats(free, count)
     keys, free = carve_ints(free, count + 1)
-    run_starts, free = carve_ints(free, count + 1)
+    run_starts, free = carve_ints(free, count + _RUNS_AHEAD)
     places, free = carve_ints(free, size + 1)
     for component in range(size + 1):
         places[component] = 0
@@ -213,7 +216,8 @@ def _find_runs(
         runs += keys[place] != keys[place - 1]
     for spare in range(_SPARE):
         frames[count + spare] = first
-    run_starts[runs] = count
+    for spare in range(_RUNS_AHEAD):
+        run_starts[runs + spare] = count
     return frames, weights, keys, run_starts, runs
 
 
@@ -234,18 +238,28 @@ def _fill_tile(own: Records, following: Records, record: int, width: int, tile: 
             offsets = following[1] + (lane + i // step * fetches % LANES)
             for row in range(fetches):
                 prefetch(following[0] + (offsets[row] + i))
-            transpose_to_lines(own[0] + i, own[1] + lane, target + i * line)
+            start = max(0, min(i, record - step))  # Past its record, a load would wait for a line that was not fetched.
+            transpose_to_lines(own[0] + start, own[1] + lane, target + start * line)
+        for row in range(LANES if fetches == LANES else 0):
+            prefetch(following[0] + (following[1][lane + row] + record - 1))
 
 
 @inline
-def _add_terms(
-    ratios: Pointer, width: int, frames: Pointer, weights: Pointer, count: int, states: Pointer, stride: int
-) -> None:
-    """Each frame's state is the log of its sum so far. Two pairs at a time hide the latency; a last one goes twice."""
-    for i in range(0, count, 2):
-        j = min(i + 1, count - 1)
-        one = states + frames[i] * stride
-        other = states + frames[j] * stride
+def _add_terms(terms: Terms, count: int, states: Pointer, width: int, inputs: Any, upcoming: Pointer) -> None:
+    """Each frame's state is the log of its sum so far. Meanwhile it fetches what as many `upcoming` frames need.
+
+    Two pairs at a time hide the latency. One goes twice if it is the last, or if the next is of the same frame.
+    """
+    ratios, frames, weights = terms
+    dim = inputs.shape[1]
+    i = 0
+    while i < count:
+        j = i + ((i + 1 < count) & (frames[i + 1] != frames[i]))
+        for ahead in (upcoming[i], upcoming[j]):
+            fetch(address(inputs) + ahead * dim, dim)
+            fetch(states + ahead * width, width)
+        one = states + frames[i] * width
+        other = states + frames[j] * width
         for lane in range(0, width, LANES):
             term = load(ratios + (i * _TILE + lane), LANES) + weights[i]
             other_term = load(ratios + (j * _TILE + lane), LANES) + weights[j]
@@ -253,6 +267,7 @@ def _add_terms(
             first_half, second_half = halves(both)
             store(one + lane, first_half)
             store(other + lane, second_half)
+        i = j + 1
 
 
 @inline
@@ -291,7 +306,6 @@ def score_mixtures(
     A `team` of so many utterances is scored on all the speakers whom any of them wants. So many `teams` go through
     the components together, and so share each record that comes from memory.
     """
-    dim = inputs.shape[1]
     source = address(tables)
     chunk = max(1, min(CHUNK, _CHUNK_PAIRS // components.shape[1]))
     tile_record = padded(record, line_length(source))
@@ -301,7 +315,10 @@ def score_mixtures(
     counts, free = carve_ints(free, teams)
     offsets, free = carve_words(free, teams * _TILE)
     steps, free = carve_floats(free, teams * _TILE)
-    ratios, free = carve_floats(free, _PAIRS * _TILE)
+    ratios, free = carve_floats(free, (_WAITING + _PAIRS) * _TILE)
+    waiting_frames, free = carve_ints(free, _WAITING + _PAIRS)
+    waiting_weights, free = carve_floats(free, _WAITING + _PAIRS)
+    terms = ratios, waiting_frames, waiting_weights
     work, free = carve_floats(free, _PAIRS * whiteners.shape[2])
     room, free = carve(free, 4 * _TILE * (record + LINE))
     tile = retyped_like(room, source)
@@ -329,6 +346,7 @@ def score_mixtures(
                     store(states + i, splat(np.float32(-3e38), LANES))
                 origin = states + -first * stride  # Where the state of frame 0 would be.
 
+                waiting = 0
                 for run in range(runs):
                     begin = run_starts[run]
                     end = run_starts[run + 1]
@@ -336,7 +354,7 @@ def score_mixtures(
                     width = padded(min(most, counts[k] - done), LANES)
                     if width <= 0:
                         continue
-                    next_component, next_k = _split_key(keys[end])
+                    next_component, next_k = _split_key(keys[run_starts[run + _RUNS_AHEAD]])
                     own = source + component * record, offsets + k * _TILE
                     following = source + next_component * record, offsets + next_k * _TILE
                     _fill_tile(own, following, record, width, tile)
@@ -354,13 +372,15 @@ def score_mixtures(
                             steps + k * _TILE,
                             width,
                             work,
-                            ratios,
+                            ratios + waiting * _TILE,
                         )
-                        for i in range(present):
-                            ahead = frames[pair + i + 2 * _PAIRS]
-                            fetch(address(inputs) + ahead * dim, dim)
-                            fetch(origin + ahead * stride, stride)
-                        _add_terms(ratios, width, chosen, weights + pair, present, origin, stride)
+                        store(waiting_frames + waiting, load(chosen, _PAIRS))
+                        store(waiting_weights + waiting, load(weights + pair, _PAIRS))
+                        waiting += present
+                        if waiting >= _WAITING:
+                            _add_terms(terms, waiting, origin, stride, inputs, chosen + (present + _PAIRS))
+                            waiting = 0
+                _add_terms(terms, waiting, origin, stride, inputs, waiting_frames)
 
                 for utterance in range(utterances):
                     k = utterance // team
