@@ -7,6 +7,8 @@ Means and centres are scaled and rounded to whole numbers. Their products are th
 processor makes the same tables.
 """
 
+from functools import partial
+
 import numpy as np
 
 from speakerlib.gmm.model import DiagGmm
@@ -15,22 +17,28 @@ from speakerlib.kernels.cells import STEP
 
 _LENGTH = 4096  # Of a typical scaled frame.
 _ITERATIONS = 12  # Of k-means.
-_WIDENING = 2.5  # Of a component's variance, when its frames are shared among the cells.
-_CELLS_PER_ROOT = 2.8  # Times the root of the number of components.
-_LISTED_PER_ROOT = 4.2  # Likewise. Shorter lists lose accuracy on damaged speech.
+_WIDENING = 2.5  # Of a component's variance, when its frames are shared out. Clean and damaged speech suit it.
+# These give 64 cells of 96 components for a UBM of 512, and 128 cells of 256 for one of 2,048. Shorter lists lose over
+# 0.2 points of EER on damaged speech.
+_CELLS_FACTOR, _CELLS_POWER = 2.8, 0.5
+_LIST_FACTOR, _LIST_POWER = 1.22, 0.7
 
 
 def cell_sizes(components: int) -> tuple[int, int]:
     """The number of cells and the length of their lists, for a UBM of this size."""
-    root = components**0.5
-    return round_up(round(_CELLS_PER_ROOT * root), STEP), round_up(round(_LISTED_PER_ROOT * root), STEP)
+    count = round(_CELLS_FACTOR * components**_CELLS_POWER)
+    length = round(_LIST_FACTOR * components**_LIST_POWER)
+    return round_up(count, STEP), round_up(length, STEP)
 
 
 def _scaling(ubm: DiagGmm) -> np.ndarray:
     """The mean and the scales that make a typical component round, and a typical frame `_LENGTH` long."""
-    mean, deviation = ubm.overall()
-    within = np.sqrt(ubm.weights @ ubm.variances)
-    return np.array([mean, _LENGTH / np.linalg.norm(deviation / within) / within], np.float32)
+    average = partial(np.average, axis=0, weights=ubm.weights)  # BLAS would round differently on each processor.
+    mean = average(ubm.means)
+    within = average(ubm.variances)
+    between = average((ubm.means - mean) ** 2)
+    squared_length = (1 + between / within).sum()
+    return np.array([mean, _LENGTH / np.sqrt(squared_length * within)], np.float32)
 
 
 def _constants(centres: np.ndarray) -> np.ndarray:
