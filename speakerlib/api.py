@@ -126,7 +126,10 @@ class Recognizer:
         def read(audio: Audio) -> list[Side]:
             with opened(audio, sample_rate) as source:
                 sides = extract_speech(source, front_end, self._channel)
-                return [Side(audio, own, has_several_voices(builtin(), source, own, front_end)) for own in sides]
+                return [
+                    Side(audio, own, has_several_voices(builtin(), source, own, front_end, self._channel))
+                    for own in sides
+                ]
 
         return read
 

@@ -94,7 +94,7 @@ class _Study:
         self._systems = {
             (kind, name, selector): self._measure(kind, name, selector, _N_BEST)
             for kind in _SLIDES
-            for selector in ("exact", "sq")
+            for selector in ("exact", "hash")
             for name in _SCORERS
         }
 
@@ -119,7 +119,7 @@ class _Study:
     def accuracy_and_time(self) -> Section:
         rows = []
         for (kind, name, selector), outcome in self._systems.items():
-            label = f"{kind}, {name} sq" if selector == "sq" else f"{kind}, {name}"
+            label = f"{kind}, {name} hash" if selector == "hash" else f"{kind}, {name}"
             slides = _SLIDES[kind] if name == "cascade" else ("-", "-")
             rows.append([label, *self._cells(kind, outcome), *slides])
         counts = " and ".join(f"{len(self._tests[kind].entries)} {kind}" for kind in _SLIDES)

@@ -246,13 +246,13 @@ def scorers(inputs: Inputs) -> Suite:
     shutil.copytree(inputs.people(), models)
     rows = []
     for scorer in ("isv", "ivector", "fusion", "robust"):
-        system = f"scorer={scorer} selector=sq"
+        system = f"scorer={scorer} selector=hash"
         speakerlib(f"convert {system}", models=models)
         rows.append(command(scorer, f"identify {system}", inputs.recording(HOUR), models=models))
-    return "identify selector=sq on an hour of audio, by the scorers that learn", rows
+    return "identify selector=hash on an hour of audio, by the scorers that learn", rows
 
 
-_SHORTLISTED = "scorer=robust selector=sq shortlist=32"
+_SHORTLISTED = "scorer=robust selector=hash shortlist=32"
 
 
 def _usual_and_huge(inputs: Inputs) -> dict[int, Path]:
@@ -299,7 +299,7 @@ def cores(inputs: Inputs) -> Suite:
             command("features", f"features {AT_RATE}", data=inputs.wav / "test", out=inputs.folder / "tuned", nj=nj),
             command("train_ubm", "train_ubm", data=train, out=inputs.folder / "ubm", nj=nj),
             _scoring("V, gmm", _verification_task(inputs), "scorer=gmm", nj=nj),
-            _scoring("I, cascade selector=sq", _identification_task(inputs), "scorer=cascade selector=sq", nj=nj),
+            _scoring("I, cascade selector=hash", _identification_task(inputs), "scorer=cascade selector=hash", nj=nj),
         ]
 
     rows = []

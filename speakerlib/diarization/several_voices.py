@@ -3,6 +3,7 @@
 import numpy as np
 
 from speakerlib.audio.conditions import TELEPHONE_RATE
+from speakerlib.audio.reading import Channel
 from speakerlib.data.speech import OpenAudio
 from speakerlib.diarization import scatter
 from speakerlib.diarization.conversation import cepstra_at, extract_cepstra, share_cepstra
@@ -41,13 +42,16 @@ def _are_distant(parts: Parts, least: float) -> bool:
     return len(large) > 1 and scatter.distances(large).max() > _DISTANT * parts.chunk.unit
 
 
-def has_several_voices(background: CalibratedBackground, audio: OpenAudio, side: Speech, front_end: FrontEnd) -> bool:
-    """`side` is what `extract_speech` has given for this audio and front end."""
+def has_several_voices(
+    background: CalibratedBackground, audio: OpenAudio, side: Speech, front_end: FrontEnd, channel: Channel
+) -> bool:
+    """`side` is one of the results of `extract_speech` for this audio, front end and channel."""
     if side.speech_frames < _SHORTEST_FRAMES or audio.sound.rate < TELEPHONE_RATE or _is_plainly_one(side):
         return False
     if not share_cepstra(front_end, background.front_end):
         start = audio._replace(clip=audio.clip._replace(end=audio.clip.start + min(side.seconds, _EXCERPT_SECONDS)))
-        [side] = extract_cepstra(start, background.front_end, "mix" if side.channel is None else side.channel)
+        own_channel = (channel or "each") if side.channel is None else side.channel  # A start may seem to have sides.
+        side = extract_cepstra(start, background.front_end, own_channel)[0]
     excerpt = side._replace(positions=spread(side.positions, _EXCERPT_FRAMES, _RUN_FRAMES))
     least = max(_VOICE_FRAMES, _VOICE_SHARE * len(excerpt.positions))
     for parts in map(cut, chunks_of(excerpt)):  # An excerpt is one chunk at most.

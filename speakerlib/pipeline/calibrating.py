@@ -85,7 +85,7 @@ class CalibrationTrials:
         own_ubm = not experiment.plan.ubm and experiment.features("train").key == experiment.features("enroll").key
         if not (own_ubm and len(experiment.trials.models) < MANY_SPEAKERS and self.row.system.norm == "none"):
             return _part(self._everyone, ~experiment.trials.labels())
-        product = experiment.product("strangers", __name__, experiment.scores(self.row).identity)
+        product = experiment.product("strangers", experiment.scores(self.row).identity)
         experiment.make({product: self._leave_speakers_out})
         return read_scores(product.require() / "scores", known=EVERY_ID)
 

@@ -27,7 +27,6 @@ from speakerlib.kaldi.trials import Trials, read_trials
 from speakerlib.local import corpus_module
 from speakerlib.local.corpus import INFO
 from speakerlib.pipeline.plan import Plan, Row, Speakers
-from speakerlib.recognition import scoring
 from speakerlib.runtime.code import code_digest
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import file_checksum, fingerprint, read_json, stamp
@@ -37,7 +36,7 @@ from speakerlib.scorers.registry import create_scorer, identity
 from speakerlib.store.cache import CACHE, SWEEP, Product, note_use
 from speakerlib.store.directory import ModelDirectory
 from speakerlib.store.records import UBM_FILE
-from speakerlib.training import background, enrolment, ubm
+from speakerlib.training import enrolment
 
 SETS = ("train", "enroll", "test", "strangers", "everything")
 _SCORE_FILES = ("scores", "raw_scores", "identified", "cost.json", "metrics.json", "llr")
@@ -70,8 +69,8 @@ class Experiment:
         self.models = cache(self._models)
         self._scores: dict[str, Product] = {}
 
-    def product(self, kind: str, module: str, *depends_on: Any) -> Product:
-        key = fingerprint(self.plan.root, code_digest(module), *depends_on)
+    def product(self, kind: str, *depends_on: Any) -> Product:
+        key = fingerprint(self.plan.root, kind, code_digest(__name__), *depends_on)
         return Product(kind, self.plan.root / CACHE / f"{kind}-{key}", key)
 
     def make(self, fills: Mapping[Product, Callable[[Path], None]]) -> None:
@@ -94,7 +93,7 @@ class Experiment:
         module = corpus_module(self.plan.corpus)
         request = self.plan.request
         settings = request.paths, request.options, request.has_ubm
-        return self.product("data", module.__name__, settings, module.inputs(request))
+        return self.product("data", code_digest(module.__name__), module.__name__, settings, module.inputs(request))
 
     @cached_property
     def info(self) -> dict[str, Any]:
@@ -145,10 +144,10 @@ class Experiment:
         settings = asdict(self.front_end), self.plan.channel, (folder / "vad.scp").exists() and self.plan.describes_mfcc
         libraries = [version(library) for library in _AUDIO_LIBRARIES]
         copies = self.simulation(name).inputs(), self.is_sampled(name)
-        return self.product("features", extract.__name__, settings, copies, libraries, _contents(folder))
+        return self.product("features", settings, copies, libraries, _contents(folder))
 
     def _ubm(self, em: Em) -> Product:
-        return self.product("ubm", ubm.__name__, self.features("train").identity, asdict(em))
+        return self.product("ubm", self.features("train").identity, asdict(em))
 
     def ubm_file(self, em: Em) -> Path:
         return self.plan.ubm or self.ubm(em).require() / UBM_FILE
@@ -166,7 +165,7 @@ class Experiment:
     def _fitted(self, em: Em, key: str) -> Product:
         _, code, _ = identity(self.learners(em)[key])
         speech = self.features("train").identity
-        return self.product("fitted", background.__name__, self._ubm_identity(em), speech, key, code)
+        return self.product("fitted", self._ubm_identity(em), speech, key, code)
 
     @cached_property
     def model_utterances(self) -> dict[str, list[str]]:
@@ -176,16 +175,14 @@ class Experiment:
         speech = self.features("enroll").identity, self.model_utterances
         learnt = [self.fitted(em, key).identity for key in self.learners(em)]
         cohort = (self.features("train").identity, self.plan.cohort_size) if "train" in self.sets else None
-        return self.product("models", enrolment.__name__, speech, self._ubm_identity(em), learnt, cohort)
+        return self.product("models", speech, self._ubm_identity(em), learnt, cohort)
 
     def scores(self, row: Row) -> Product:
         if row.label not in self._scores:
             tests = [self.features(name).identity for name in self.sets if name in ("test", "strangers")]
             trials = file_checksum(self.data.require() / "trials")
             system = asdict(row.system) | {"scorer": identity(create_scorer(row.system.scorer))}
-            key = fingerprint(
-                code_digest(scoring.__name__), self.models(row.em).identity, tests, trials, system, self.plan.top
-            )
+            key = fingerprint(code_digest(__name__), self.models(row.em).identity, tests, trials, system, self.plan.top)
             self._scores[row.label] = Product("scores", self.output / "results" / row.label, key, _SCORE_FILES)
         return self._scores[row.label]
 

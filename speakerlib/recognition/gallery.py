@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 from speakerlib.data.dataset import BATCH_UTTERANCES
@@ -27,14 +27,9 @@ from speakerlib.system import FullSystem
 _BATCH_SCORES = 1 << 22
 
 
-@cache
-def _code() -> str:
-    return code_digest(__name__)
-
-
 def _basis(directory: ModelDirectory) -> tuple[str, str]:
     """Returns what every table of the directory depends on."""
-    return directory.background.ubm, _code()
+    return directory.background.ubm, code_digest(__name__)
 
 
 def _selector(directory: ModelDirectory, name: str, tables: Tables) -> Selector:

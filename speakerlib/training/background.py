@@ -14,7 +14,7 @@ from speakerlib.data.dataset import BATCH_UTTERANCES, Dataset
 from speakerlib.data.frames import join
 from speakerlib.errors import require
 from speakerlib.gmm.model import DiagGmm
-from speakerlib.gmm.selection import Arrays, select_sq, sq_tables
+from speakerlib.gmm.selection import SELECTORS, Selector
 from speakerlib.kaldi.script import Entry
 from speakerlib.runtime.engine import Engine, batched
 from speakerlib.scorers.base import BackgroundBatch, Batch
@@ -30,7 +30,7 @@ class _Source(NamedTuple):
     pieces: int  # The most to take.
 
 
-def _gather(ubm: DiagGmm, tables: Arrays, sources: list[_Source]) -> BackgroundBatch:
+def _gather(ubm: DiagGmm, selector: Selector, sources: list[_Source]) -> BackgroundBatch:
     matrices = []
     places = []
     speakers = []
@@ -43,7 +43,7 @@ def _gather(ubm: DiagGmm, tables: Arrays, sources: list[_Source]) -> BackgroundB
             places.append(entry.where)
             speakers.append(speaker)
             conditions.append(condition)
-    batch = Batch(join(matrices, places, ubm.dim, "the UBM"), ubm, PLAIN.top_c, partial(select_sq, ubm, tables))
+    batch = Batch(join(matrices, places, ubm.dim, "the UBM"), ubm, PLAIN.top_c, selector)
     return BackgroundBatch(batch.totals, np.array(speakers), np.array(conditions))
 
 
@@ -68,7 +68,7 @@ class BackgroundSpeech:
         runs = batched(speakers, lambda own: sum(source.pieces for source in own), BATCH_UTTERANCES)
         self._tasks = [list(chain(*run)) for run in runs]
         require(self._tasks, f"{data.folder} holds no speech to learn from")
-        self._gather = partial(_gather, ubm, sq_tables(ubm))
+        self._gather = partial(_gather, ubm, SELECTORS["hash"].selector(ubm))
         self._engine = engine
 
     def __iter__(self) -> Iterator[BackgroundBatch]:

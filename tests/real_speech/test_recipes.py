@@ -38,6 +38,6 @@ def test_fast_mllr_identification(small_corpus, cli):
     assert_eers_within({"gmm": 13.7, "mllr": 23.4, "cascade": 13.7})
     # Among 80 speakers, MLLR alone is less accurate than the GMM, and the cascade wins that back.
     accuracy = column("exp/accuracy_and_time.csv", "accuracy %")
-    assert min(accuracy["10 s, gmm"], accuracy["10 s, gmm sq"], accuracy["long, gmm"]) >= 85
+    assert min(accuracy["10 s, gmm"], accuracy["10 s, gmm hash"], accuracy["long, gmm"]) >= 85
     assert 60 <= accuracy["10 s, mllr"] < accuracy["10 s, cascade"]
     assert accuracy["10 s, cascade"] >= accuracy["10 s, gmm"] - 5

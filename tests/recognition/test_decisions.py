@@ -48,7 +48,7 @@ def test_a_users_recipe_may_ask_for_the_plain_settings(cli):
     recipe = "# @package _global_\ndefaults: [demo, /tuned@_global_, _self_, {override /features: tuned}]\n"
     write("mine/recipe/tuned.yaml", recipe)
     write("mine/recipe/plain.yaml", recipe + "norm: none\nselector: exact\n")
-    for name, expected in (("tuned", ["sq", "s"]), ("plain", ["exact", "none"])):
+    for name, expected in (("tuned", ["hash", "s"]), ("plain", ["exact", "none"])):
         cli(
             f"run --config-dir mine recipe={name} exp=exp", *TINY[1:], "prepare.background_speakers=20", "conditions=[]"
         )
