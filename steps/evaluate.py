@@ -15,6 +15,12 @@ _NAME = keys.text_key("name", "TEXT", "what to call a system; give one for each 
 _DATA = keys.path_key("data", "DIR", "the tests' data directory, for results by sex and by duration")
 _FILES = ("report.html", "metrics.json", "results.csv", "results.tex", "det.pdf", "det.png")
 _OUT = keys.out_folder("the folder to write", files=_FILES)
+_REFERENCE = keys.path_key("reference", "PATH", "the true turns: an RTTM file, or a folder of them")
+_HYPOTHESIS = keys.path_key("hypothesis", "PATH", "the turns that were found, likewise")
+_UEM = keys.path_key("uem", "FILE", "the recordings and the stretches to score; by default all of the reference's")
+_COLLAR = keys.Key("collar", "0.5", "seconds left out around each reference boundary, half of them on each side")
+_DER_FILES = ("metrics.json", "der.csv")
+_DER_OUT = keys.out_folder("the folder to write", files=_DER_FILES)
 _CALIBRATION_LOSS = 0.25  # In bits of Cllr above minCllr. A calibration on a few trials can lose nearly so much.
 
 
@@ -88,12 +94,36 @@ def evaluate(job: Job) -> None:
     print(results_table(results).as_text(), *map(printable, notes), sep="\n")
 
 
+def evaluate_turns(job: Job) -> None:
+    from speakerlib.evaluation.diarization import COLLAR, Errors
+    from speakerlib.reporting.diarization import errors_by_recording, errors_table
+    from speakerlib.reporting.tables import write_csv
+    from speakerlib.runtime.files import output_folder, require_room, write_json
+
+    collar = COLLAR if job.settings.collar is None else job.settings.collar
+    errors, notes = errors_by_recording(job.path("reference"), job.path("hypothesis"), collar, job.optional("uem"))
+    table = errors_table(errors)
+    if out := job.optional("out"):
+        metrics = Errors.pooled(errors.values()).metrics()
+        recordings = {name: own.metrics() for name, own in errors.items()}
+        require_room(out, _DER_FILES, "der.csv")
+        with output_folder(out, "der.csv") as staging:
+            write_json(staging / "metrics.json", {**metrics, "collar": collar, "recordings": recordings})
+            write_csv(staging / "der.csv", table.as_csv())
+    notes.insert(0, f"Overlap counts, and {collar / 2:g} s on each side of a reference boundary is left out.")
+    print(table.as_text(), *map(printable, notes), sep="\n")
+
+
 COMMAND = Command(
     "error rates, and a report",
     "Prints the EER with its interval, minDCF, actDCF, Cllr and minCllr of each score file, which may come from Kaldi, "
     "bob, SpeechBrain, WeSpeaker or the VoxCeleb trainer. Into out it writes report.html, metrics.json, the table as "
     "results.csv and results.tex, and the DET plot as det.pdf and det.png. actDCF and Cllr take the scores for "
-    "log-likelihood ratios; see speakerlib calibrate.",
-    [Form(evaluate, [_SCORES, _OUT], [_TRIALS, _NAME, _DATA, *keys.DCF])],
+    "log-likelihood ratios; see speakerlib calibrate. With reference= and hypothesis=, it gives the diarization error "
+    "rate (DER) and its parts for each recording and pooled, and writes metrics.json and der.csv.",
+    [
+        Form(evaluate, [_SCORES, _OUT], [_TRIALS, _NAME, _DATA, *keys.DCF]),
+        Form(evaluate_turns, [_REFERENCE, _HYPOTHESIS], [_DER_OUT, _COLLAR, _UEM]),
+    ],
     stage=6,
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from speakerlib.errors import require
+from speakerlib.errors import first_few, require
 from speakerlib.kaldi.lists import read_lines, refuse
 
 _TURN = "SPEAKER recording channel start duration <NA> <NA> speaker <NA> <NA>"
@@ -53,6 +53,21 @@ def read_rttm(path: Path) -> dict[str, list[RttmTurn]]:
         start, duration = (_seconds(field, place) for field in fields[3:5])
         turns.setdefault(fields[1], []).append(RttmTurn(start, start + duration, fields[7], fields[2]))
     return {recording: sorted(own) for recording, own in turns.items()}
+
+
+def read_rttms(path: Path) -> dict[str, list[RttmTurn]]:
+    """Like `read_rttm`, but a folder stands for its files that are named rttm or end in .rttm."""
+    if not path.is_dir():
+        return read_rttm(path)
+    files = [file for file in sorted(path.iterdir()) if file.name.lower().rpartition(".")[2] == "rttm"]
+    require(files, f"{path} holds no .rttm file")
+    turns: dict[str, list[RttmTurn]] = {}
+    for file in files:
+        own = read_rttm(file)
+        repeated = sorted(own.keys() & turns.keys())
+        require(not repeated, f"{file} is about {first_few(repeated)}, as another file in its folder is; keep one")
+        turns |= own
+    return turns
 
 
 def read_uem(path: Path) -> dict[str, list[tuple[float, float]]]:

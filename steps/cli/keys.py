@@ -75,6 +75,7 @@ class Settings:
     cohort_size: int = 256
     top: int = 5
     speakers: int | None = None
+    collar: float | None = None
     threshold: float | None = None
     p_target: float | None = None  # None is 0.01 for the DCF and 0.5 for decisions.
     c_miss: float = 1.0
