@@ -24,7 +24,7 @@ class GapCutter:
     def __init__(self, rate: float, frame_seconds: float) -> None:
         self._rate = rate
         self._frame_seconds = frame_seconds
-        self._cuts: dict[float, float] = {}  # For the time of each cut in what is left, the seconds cut so far.
+        self.cuts: dict[float, float] = {}  # For the time of each cut in what is left, the seconds cut so far.
         self.cut_seconds = 0.0
 
     def shortened(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -36,20 +36,20 @@ class GapCutter:
             passed += len(kept)
             if len(kept) < len(block):
                 self.cut_seconds += (len(block) - len(kept)) / self._rate
-                self._cuts[passed / self._rate - _KEPT_SECONDS / 2] = self.cut_seconds
+                self.cuts[passed / self._rate - _KEPT_SECONDS / 2] = self.cut_seconds
             if len(kept):
                 yield kept
 
     def positions(self, positions: np.ndarray) -> np.ndarray:
         """Returns the number in the whole recording of each of these frames."""
-        if not self._cuts:
+        if not self.cuts:
             return positions
-        shifts = np.rint(np.array([0, *self._cuts.values()]) / self._frame_seconds).astype(int)
-        return positions + shifts[np.searchsorted(list(self._cuts), positions * self._frame_seconds)]
+        shifts = np.rint(np.array([0, *self.cuts.values()]) / self._frame_seconds).astype(int)
+        return positions + shifts[np.searchsorted(list(self.cuts), positions * self._frame_seconds)]
 
     def rows(self, rows: np.ndarray) -> np.ndarray:
         """Returns a row for every frame of the whole recording. Those of the cuts are zeros, which take no memory."""
-        if not self._cuts:
+        if not self.cuts:
             return rows
         positions = self.positions(np.arange(len(rows)))
         # The system provides memory only where it is written to. Kernels may read a little beyond the last row.

@@ -20,6 +20,7 @@ from speakerlib.errors import AudioError, require
 from speakerlib.frontend.chain import speech_of_blocks
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.frontend.speech import Speech
+from speakerlib.frontend.waveform import Waveform
 from speakerlib.kaldi.data_dir import Clip
 
 # A path, the bytes of a file, a binary file object, or samples with the channels along either axis.
@@ -49,40 +50,56 @@ def extract_speech(
     channel: Channel,
     simulation: Simulation = NO_SIMULATION,
     check_speech: bool = True,
+    keep_samples: bool = False,
 ) -> list[Speech]:
     """Returns one result or, with channel="each", one for each side of a call. Bad audio raises `AudioError`.
 
     Positions count from the clip's start. `check_speech` runs the speech detector, whatever the front end's own is.
+    `keep_samples` gives each result its `samples`, which stay readable after the audio is closed.
     """
     sound, name, clip = audio
     if channel is None and front_end.first_channel:
         channel = 0
     with naming(name, clip.where):
         _require_rate(sound.rate, front_end)
-        analyse = partial(_analysed, sound.rate, front_end, simulation, clip.key, check_speech)
+        analyse = partial(_analysed, sound.rate, front_end, simulation, clip.key, check_speech, keep_samples)
         if front_end.vad.method != "none":  # Otherwise every frame is kept, even in a gap.
             analyse = partial(_without_gaps, sound.rate, front_end, analyse)
         return [speech._replace(channel=side) for side, speech in read_voices(sound, clip, channel, analyse)]
 
 
 def _analysed(
-    rate: float, front_end: FrontEnd, simulation: Simulation, key: str, check_speech: bool, blocks: Blocks
+    rate: float,
+    front_end: FrontEnd,
+    simulation: Simulation,
+    key: str,
+    check_speech: bool,
+    keep_samples: bool,
+    blocks: Blocks,
 ) -> Speech:
     """Runs the front end, and any simulation, on one side's samples at this rate."""
     needed = front_end.mfcc.sample_frequency
     blocks = resampled(blocks, rate, needed)
     if rate < needed:  # Rounding to 16 bits fills the empty band as it is filled in most upsampled files.
         blocks = (np.rint(block * 32768) / 32768 for block in blocks)
+    samples = None
+    if keep_samples:
+        samples = Waveform(front_end.mfcc)
+        blocks = samples.watching(blocks)
     if not simulation.conditions:
-        return speech_of_blocks(blocks, front_end, check_speech)
+        return speech_of_blocks(blocks, front_end, check_speech)._replace(samples=samples)
     copier = Copier(front_end, simulation, key)
-    return speech_of_blocks(copier.watching(blocks), front_end, check_speech)._replace(copies=copier.copies)
+    return speech_of_blocks(copier.watching(blocks), front_end, check_speech)._replace(
+        copies=copier.copies, samples=samples
+    )
 
 
 def _without_gaps(rate: float, front_end: FrontEnd, analyse: Callable[[Blocks], Speech], blocks: Blocks) -> Speech:
     """Spares the front end the long gaps in a sound track, and still gives the times that a player shows."""
     cutter = GapCutter(rate, front_end.mfcc.shift / front_end.mfcc.sample_frequency)
     speech = analyse(cutter.shortened(blocks))
+    if speech.samples is not None:
+        speech.samples.restore_gaps(cutter.cuts)
     return speech._replace(
         positions=cutter.positions(speech.positions),
         cepstra=cutter.rows(speech.cepstra),
@@ -116,10 +133,11 @@ def speech_of_voice(
     front_end: FrontEnd,
     channel: Channel,
     simulation: Simulation = NO_SIMULATION,
+    keep_samples: bool = False,
 ) -> Speech:
     """Opens a recording of one voice, and extracts its speech."""
     with opened(audio, sample_rate) as source:
-        return only_side(extract_speech(source, front_end, channel, simulation), source.name)
+        return only_side(extract_speech(source, front_end, channel, simulation, keep_samples=keep_samples), source.name)
 
 
 class Utterances(NamedTuple):

@@ -64,7 +64,7 @@ def _bit_reversed_order(count: int) -> np.ndarray:
 
 
 @cache
-def _plan(options: Mfcc) -> tuple[int, tuple[object, ...]]:
+def _plan(options: Mfcc, with_dct: bool) -> tuple[int, tuple[object, ...]]:
     """The size of the scratch space, and the kernel's arguments that depend on the options alone."""
     bins = options.fft_size // 2
     twiddles = np.exp(-2j * np.pi * np.arange(2 * bins) / options.fft_size).astype(np.complex64)
@@ -81,8 +81,8 @@ def _plan(options: Mfcc) -> tuple[int, tuple[object, ...]]:
         twiddles.view(np.float32),
         filters,
         spans,
-        _liftered_dct(options),
-        options.use_energy,
+        _liftered_dct(options) if with_dct else np.eye(options.num_mel_bins, dtype=np.float32),
+        options.use_energy and with_dct,
         options.energy_floor,
     )
     return cepstra.scratch_size(options.fft_size, options.shift, options.num_mel_bins), arguments
@@ -90,10 +90,20 @@ def _plan(options: Mfcc) -> tuple[int, tuple[object, ...]]:
 
 def mfcc_of_stretch(stretch: Stretch, spectra: np.ndarray = _NO_SPECTRA) -> np.ndarray:
     """A row of [cepstra, log energy] for each frame. The power of the lowest bins goes to the end of `spectra`."""
-    options = stretch.options
-    space, arguments = _plan(options)
     scale = 1.0 if stretch.samples.dtype == np.int16 else SIXTEEN_BIT_SCALE
-    rows = aligned((stretch.frames, options.num_ceps + 1))
+    return _rows(stretch, scale, spectra, with_dct=True)
+
+
+def log_filterbank(samples: np.ndarray, options: Mfcc, scale: float) -> np.ndarray:
+    """Returns what Kaldi's compute-fbank-feats makes of float32 samples times `scale`, in whole frames."""
+    frames = max(0, 1 + (len(samples) - options.window_size) // options.shift)
+    return _rows(Stretch(samples, 0, frames, options), scale, _NO_SPECTRA, with_dct=False)[:, :-1]
+
+
+def _rows(stretch: Stretch, scale: float, spectra: np.ndarray, with_dct: bool) -> np.ndarray:
+    options = stretch.options
+    space, arguments = _plan(options, with_dct)
+    rows = aligned((stretch.frames, (options.num_ceps if with_dct else options.num_mel_bins) + 1))
     sound = cepstra.mfcc(stretch.samples, scale, stretch.start, *arguments, scratch(space), spectra, rows)
     require(sound, "the audio holds samples that are NaN, infinite or huge")
     return rows

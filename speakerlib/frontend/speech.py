@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from speakerlib.frontend.waveform import Waveform
+
 NO_CEPSTRA = np.empty((0, 0), np.float32)
 
 
@@ -26,6 +28,7 @@ class Speech(NamedTuple):
     cepstra: np.ndarray = NO_CEPSTRA  # Of every frame, before any normalisation; the last column is the log energy.
     channel: int | None = None  # None where the channels are one voice.
     copies: Sequence[Copy] = ()
+    samples: Waveform | None = None  # Of the whole recording, if they were kept for a network.
 
     @staticmethod
     def of_frames(frames: np.ndarray) -> "Speech":

@@ -107,6 +107,7 @@ ENGINE = Key("engine", "local", "or dask, to use a cluster; engine.KEY=VALUE set
 CHANNEL = Key("channel", "N", "of audio whose channels differ: 0, 1, ... or mix")
 CHANNEL_OR_EACH = Key("channel", "N", f"{CHANNEL.help}; each gives a result for each side of a call")
 CHANNEL_OR_SIDES = Key("channel", "N", "0, 1, ... or mix; by default each side of a call is read from its channel")
+NETWORK = path_key("network", "NAME", "a speaker network: campplus, which is downloaded once, or an ONNX file")
 SPEAKERS = Key("speakers", "N", "the number of voices, if you know it; otherwise it is estimated")
 TOP = Key("top", str(Settings.top), "answers for each utterance")
 THRESHOLD = Key("threshold", "X", "decide on the score: below X, the voice is not accepted")

@@ -1,0 +1,1 @@
+"""Pretrained neural networks, in ONNX files. They need the extra `network`, which is imported late."""
