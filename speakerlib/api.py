@@ -15,6 +15,7 @@ from speakerlib.builtin import builtin
 from speakerlib.data.names import display_name, speaker_id
 from speakerlib.data.speech import Audio, extract_speech, opened, speech_of_voice
 from speakerlib.diarization.conversation import Conversation
+from speakerlib.diarization.excerpts import samples_of_voice
 from speakerlib.diarization.searching import Hits, search
 from speakerlib.diarization.several_voices import has_several_voices
 from speakerlib.diarization.stream import Stream, latest_match
@@ -31,6 +32,7 @@ from speakerlib.recognition.matcher import Matcher
 from speakerlib.recognition.policy import DECISION_PRIOR, FEWEST_FRAMES, Match, Policy
 from speakerlib.reporting.destinations import require_outside_models
 from speakerlib.reporting.timeline import Timeline
+from speakerlib.reporting.turn_files import Turns, parts_of_voice
 from speakerlib.runtime.engine import Engine, one_blas_thread
 from speakerlib.runtime.options import checked, checked_path
 from speakerlib.scorers.registry import create_scorer
@@ -71,6 +73,7 @@ class Recognizer:
             create_scorer(system.scorer)  # Refuses a bad one now.
         folder = checked_path(models, "models")
         self._folder = folder.absolute()
+        self._folder_as_given = folder
         self._choice = system or System()
         self._channel = checked(channel, Channel, "channel")
         self._engine = Engine(checked(nj, int | None, "nj"))
@@ -116,6 +119,15 @@ class Recognizer:
     def _identifying(self, top: int = 1) -> tuple[Matcher, Decide]:
         require(checked(top, int, "top") >= 1, f"top={top} must be at least 1")
         return self._ready(lambda matcher: partial(matcher.identify, top=top))
+
+    def _naming(self) -> Matcher:
+        """Returns a matcher that can tell strangers from enrolled people, of whom there may be none yet."""
+        matcher = self._current(lambda now: now)
+        if len(matcher.directory.index):
+            matcher, _ = self._identifying()
+            problem = f"{self._folder} has no calibration for this system to tell strangers by; give threshold="
+            require(matcher.calibrator or matcher.policy.threshold is not None, problem)
+        return matcher
 
     def _verifying(self, speaker: str) -> tuple[Matcher, Decide]:
         return self._ready(lambda matcher: partial(matcher.verify, speaker))
@@ -211,12 +223,11 @@ class Recognizer:
     def timeline(self, audio: Audio, sample_rate: float | None = None, *, speakers: int | None = None) -> Timeline:
         """Says who speaks when. Strangers are numbered. `speakers` is the number of voices, if it is known."""
         speakers = checked_count(speakers)
-        matcher, _ = self._identifying()
-        problem = f"{self._folder} has no calibration for this system to tell strangers by; give threshold="
-        require(matcher.calibrator or matcher.policy.threshold is not None, problem)
+        matcher = self._naming()
         with self._within_nj:
             conversation = self._conversation(matcher, sample_rate, audio)
-            return Timeline(named_turns(matcher, conversation, speakers), conversation.seconds, name_of(audio))
+            turns = named_turns(matcher, conversation, speakers)
+        return Timeline.of(turns, conversation.seconds, audio, sample_rate, str(self._folder_as_given))
 
     def search(self, speaker: str, recordings: Iterable[Audio], sample_rate: float | None = None) -> Hits:
         """Returns the turns that may be this speaker's, best first. A folder stands for the audio in it."""
@@ -244,20 +255,38 @@ class Recognizer:
         with self._within_nj, as_input_errors(), writing(self._folder) as writer:
             yield writer, writer.directory
 
-    def add(self, speaker: str, *recordings: Audio, sample_rate: float | None = None) -> Added:
-        """Adds a speaker, or extends one. Returns how many of the recordings were new, as an int that says more."""
+    def add(
+        self,
+        speaker: str,
+        *recordings: Audio,
+        sample_rate: float | None = None,
+        turns: Turns | None = None,
+        voice: str | None = None,
+    ) -> Added:
+        """Adds a speaker, or extends one. Returns how many of the recordings were new, as an int that says more.
+
+        With `turns`, which are a `Timeline` or its file, it takes only what `voice` says while no one else speaks.
+        """
         require(recordings, f"there is no recording of {speaker} to add")
+        require((turns is None) == (voice is None), "turns= and voice= go together; give both")
+        names = list(map(name_of, recordings))
+        parts = [[] for _ in names] if turns is None or voice is None else parts_of_voice(turns, voice, names)
         self._current(lambda now: people.require_free_name(now.directory, speaker_id(speaker, now.directory)))
         front_end = self._front_end()
         simulation = self._current(lambda now: simulation_of(now.directory))
 
-        def read(audio: Audio) -> people.NewRecording:
-            speech = speech_of_voice(audio, sample_rate, front_end, self._channel, simulation)
+        def read(number: int) -> people.NewRecording:
+            audio = recordings[number]
+            source, rate = audio, sample_rate
+            if parts[number]:
+                source, rate = samples_of_voice(audio, sample_rate, self._channel, parts[number])
+            speech = speech_of_voice(source, rate, front_end, self._channel, simulation)
             problem = f"{name_of(audio) or 'the audio'} holds no speech; nothing was added"
             require(speech.speech_frames >= FEWEST_FRAMES, problem, AudioError)
             return people.NewRecording(name_of(audio), speech)
 
-        given = list(self._engine.map(read, recordings, "reading"))
+        wanted = [number for number, own in enumerate(parts) if own or turns is None]
+        given = list(self._engine.map(read, wanted, "reading"))
         with self._writing() as (writer, directory):
             require(
                 directory.front_end == front_end, f"{self._folder} was enrolled anew meanwhile; add {speaker} again"

@@ -61,7 +61,7 @@ def diarize(
     with opened(audio, sample_rate) as source:
         conversation = Conversation.of(source, channel, builtin(), builtin().front_end)
     with one_blas_thread:
-        return Timeline(blind_turns(conversation, speakers, engine), conversation.seconds, name_of(audio))
+        return Timeline.of(blind_turns(conversation, speakers, engine), conversation.seconds, audio, sample_rate)
 
 
 def group(

@@ -4,6 +4,9 @@ from speakerlib.steps.cli import keys
 from speakerlib.steps.cli.command import Command, Form
 from speakerlib.steps.cli.job import Job
 
+_TURNS = keys.path_key("turns", "FILE", "a timeline of the recording: any RTTM, or what timeline wrote with out=")
+_VOICE = keys.text_key("voice", "LABEL", "the voice in turns= that is this person's, such as unknown-1")
+
 
 def add(job: Job) -> None:
     from speakerlib.api import Recognizer
@@ -13,7 +16,9 @@ def add(job: Job) -> None:
 
     name = job.word("speaker")
     files = recordings(job)
-    added = Recognizer(job.path("models"), channel=job.settings.channel, nj=job.settings.nj).add(name, *files)
+    people = Recognizer(job.path("models"), channel=job.settings.channel, nj=job.settings.nj)
+    voice = job.word("voice") if "voice" in job.typed else None
+    added = people.add(name, *files, turns=job.optional("turns"), voice=voice)
     print(f"{printable(name)}: added {added} of {len(files)} recordings, with {added.seconds:.1f} s of speech")
     verdict = "enough" if added.is_enough else f"too little to be named reliably; add some to reach {ENOUGH_SECONDS} s"
     print(f"{added.total_seconds:.1f} s in all is {verdict}")
@@ -23,6 +28,10 @@ COMMAND = Command(
     "add a speaker, or more recordings of one",
     "Adds a speaker, or more recordings of an enrolled one, without retraining. A recording that the speaker already "
     "has is skipped. If any recording is bad or holds no speech, nothing is added. It says how much speech the "
-    "speaker has, and remarks if a recording sounds like someone else who is enrolled.",
-    [Form(add, [keys.MODELS, keys.SPEAKER, keys.AUDIO], [keys.CHANNEL])],
+    "speaker has, and remarks if a recording sounds like someone else who is enrolled. With turns=, it takes only what "
+    "one voice says while no one else speaks.",
+    [
+        Form(add, [keys.MODELS, keys.SPEAKER, keys.AUDIO], [keys.CHANNEL]),
+        Form(add, [keys.MODELS, keys.SPEAKER, _TURNS, _VOICE, keys.AUDIO], [keys.CHANNEL]),
+    ],
 )

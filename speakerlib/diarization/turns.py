@@ -100,6 +100,11 @@ def _with_their_fragments(matches: Sequence[Match], groups: Sequence[int]) -> li
 
 
 def named_turns(matcher: Matcher, conversation: Conversation, speakers: int | None) -> list[Turn]:
+    if not len(matcher.directory.index):
+        labels = defaultdict[str, str](_strangers_names(()).__next__)
+        return [
+            turn._replace(speaker=labels[turn.speaker]) for turn in blind_turns(conversation, speakers, matcher.engine)
+        ]
     enrolled = matcher.gallery().people.names
     voices = separate(conversation, matcher.engine, speakers, SURELY_SAME)
     matches = in_a_recording(best_matches(matcher.identify, conversation, voices), len(enrolled), matcher.policy)

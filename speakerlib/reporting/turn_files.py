@@ -1,0 +1,108 @@
+"""Reads the turns of a timeline back, from any RTTM and from the other files that `Timeline.write` makes."""
+
+import csv
+import logging
+import math
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from speakerlib.data.names import display_name, speaker_id
+from speakerlib.diarization.excerpts import spoken_alone
+from speakerlib.diarization.turns import Turn
+from speakerlib.errors import InputError, as_input_errors, first_few, require
+from speakerlib.kaldi.lists import read_lines
+from speakerlib.kaldi.rttm import read_rttm
+from speakerlib.reporting.tables import spreadsheet_text
+from speakerlib.runtime.files import digest
+
+log = logging.getLogger(__name__)
+
+Turns = str | os.PathLike[str] | Iterable[Turn]  # A file, an archive's folder, a `Timeline`, or a list.
+
+_IN_A_PAGE = re.compile(r'<script type="application/json" id="turns">(.*?)</script>')
+_SEPARATOR = re.compile(r"[\t,;]")
+_UNNAMED = ""  # The recording of a format that names none.
+
+
+class _Row(msgspec.Struct):
+    start: float
+    end: float
+    speaker: str
+    channel: int | None = None
+
+
+def recording_ids(file: str) -> tuple[str, str]:
+    """Returns the id of a recording in an RTTM, and the one that it gets in an archive where that id is taken."""
+    stem = speaker_id(Path(file).stem.strip(" <>") or "recording")
+    return stem, f"{stem}-{digest(os.fsencode(os.path.abspath(file)))[:8]}"
+
+
+def _rows_of_table(lines: Sequence[str], separator: str) -> list[dict[str, str]]:
+    header, *rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    names = [name.strip().lower() for name in header]
+    cells = [zip(names, map(str.strip, row), strict=False) for row in rows if any(row)]
+    return [{name: cell for name, cell in row if cell not in ("", "-")} for row in cells]
+
+
+def _read_turns(path: Path) -> dict[str, list[Turn]]:
+    """Returns the turns of each recording. The format is told by the content, since any name may have been chosen."""
+    lines = [line for _, line in read_lines(path)]
+    first = lines[0] if lines else ""
+    try:
+        if first.startswith(("[", "<")):
+            text = "\n".join(lines)
+            in_page = _IN_A_PAGE.search(text)
+            rows = msgspec.json.decode(in_page[1] if in_page else text, type=list[_Row])
+        elif re.match(r"\W*(start|end|speaker|channel|probability)\b.*\b(start|end)\b", first, re.IGNORECASE):
+            separator = _SEPARATOR.search(first)
+            rows = msgspec.convert(_rows_of_table(lines, separator[0] if separator else " "), list[_Row], strict=False)
+        else:
+            return {
+                recording: [Turn(turn.start, turn.end, display_name(turn.speaker)) for turn in turns]
+                for recording, turns in read_rttm(path).items()
+            }
+    except (msgspec.DecodeError, csv.Error) as error:
+        raise InputError(f"{path} is no timeline with a start, an end and a speaker for each turn: {error}") from None
+    return {_UNNAMED: [Turn(row.start, row.end, row.speaker, row.channel) for row in rows]}
+
+
+def _by_recording(turns: Turns) -> dict[str, list[Turn]]:
+    if isinstance(turns, str | os.PathLike):
+        with as_input_errors():
+            found = _read_turns(Path(turns, "rttm") if os.path.isdir(turns) else Path(turns))
+    else:
+        require(isinstance(turns, Iterable), f"turns= takes a Timeline or a file, not {type(turns).__name__}")
+        found = {_UNNAMED: list(turns)}
+    for turn in (turn for own in found.values() for turn in own):
+        require(isinstance(turn, Turn), f"turns= takes a Timeline, a list of Turn or a file, but holds {turn!r}")
+        require(0 <= turn.start <= turn.end < math.inf, f"no turn can last from {turn.start} to {turn.end} s")
+    return found
+
+
+def parts_of_voice(turns: Turns, voice: str, files: Sequence[str]) -> list[list[Turn]]:
+    """Returns, for each file, the parts in which this voice is `spoken_alone`. Raises InputError if there are none."""
+    by_recording = _by_recording(turns)
+    listed = first_few(list(by_recording))
+    of_files = []
+    for file in files:
+        stem, distinct = recording_ids(file)
+        key = next((key for key in (distinct, stem, Path(file).name, file) if file and key in by_recording), None)
+        if key is None and len(files) == 1:
+            require(len(by_recording) <= 1, f"{turns} has no recording {stem}; it has {listed}")
+            if file and listed:
+                log.warning("the turns are of %s, which is taken to be %s", listed, stem)
+            key = listed and next(iter(by_recording))
+        of_files.append(by_recording.get(key, []) if key is not None else [])
+    require(len(files) == 1 or _UNNAMED not in by_recording, "these turns are of one recording; give only that one")
+
+    voices = sorted({turn.speaker for own in of_files for turn in own})
+    spellings = [voice, display_name(speaker_id(voice)), display_name(voice), spreadsheet_text(voice)]
+    label = next((spelling for spelling in spellings if spelling in voices), "")
+    require(label, f"{voice} has no turn in this audio, whose voices are: {first_few(voices, 20) or 'none'}")
+    parts = [spoken_alone(own, label) for own in of_files]
+    require(any(parts), f"{voice} never speaks alone in this audio; nothing was added")
+    return parts
