@@ -63,7 +63,7 @@ def _is_uncalibrated(path: Path, metrics: dict[str, Any]) -> bool:
 
 def _notes(paths: Sequence[Path], results: Sequence[dict[str, Any]]) -> list[str]:
     notes = []
-    if len({(metrics["trials"], metrics["target_trials"]) for metrics in results}) > 1:
+    if len({metrics["trials_digest"] for metrics in results}) > 1:
         notes.append("The files hold different trials, so their figures do not compare. trials= chooses the same ones.")
     if upside_down := [metrics["label"] for metrics in results if metrics["eer_percent"] > 60]:
         notes.append(f"Targets score lower than nontargets in {first_few(upside_down)}. Distances must be negated.")
@@ -79,7 +79,7 @@ def _notes(paths: Sequence[Path], results: Sequence[dict[str, Any]]) -> list[str
 
 def evaluate(job: Job) -> None:
     from speakerlib.reporting.report import Report, require_room_for_report, write_report
-    from speakerlib.reporting.tables import results_table
+    from speakerlib.reporting.tables import differences_table, results_table
 
     names = job.typed.get("name") or _telling_names(job.paths("scores"))
     files = len(job.typed["scores"])
@@ -92,6 +92,8 @@ def evaluate(job: Job) -> None:
     report = Report(title, data, job.arguments.command_line("evaluate"), results, notes=notes)
     write_report(job.path("out"), report, metrics=results if files > 1 else results[0])
     print(results_table(results).as_text(), *map(printable, notes), sep="\n")
+    if differences := differences_table(results):
+        print(f"\n{differences.as_text()}")
 
 
 def evaluate_turns(job: Job) -> None:
@@ -117,10 +119,11 @@ def evaluate_turns(job: Job) -> None:
 COMMAND = Command(
     "error rates, and a report",
     "Prints the EER with its interval, minDCF, actDCF, Cllr and minCllr of each score file, which may come from Kaldi, "
-    "bob, SpeechBrain, WeSpeaker or the VoxCeleb trainer. Into out it writes report.html, metrics.json, the table as "
-    "results.csv and results.tex, and the DET plot as det.pdf and det.png. actDCF and Cllr take the scores for "
-    "log-likelihood ratios; see speakerlib calibrate. With reference= and hypothesis=, it gives the diarization error "
-    "rate (DER) and its parts for each recording and pooled, and writes metrics.json and der.csv.",
+    "bob, SpeechBrain, WeSpeaker or the VoxCeleb trainer. For each pair of systems, it says whether their EERs differ "
+    "by more than chance. Into out it writes report.html, metrics.json, the table as results.csv and results.tex, and "
+    "the DET plot as det.pdf and det.png. actDCF and Cllr take the scores for log-likelihood ratios; see speakerlib "
+    "calibrate. With reference= and hypothesis=, it gives the diarization error rate (DER) and its parts for each "
+    "recording and pooled, and writes metrics.json and der.csv.",
     [
         Form(evaluate, [_SCORES, _OUT], [_TRIALS, _NAME, _DATA, *keys.DCF]),
         Form(evaluate_turns, [_REFERENCE, _HYPOTHESIS], [_DER_OUT, _COLLAR, _UEM]),

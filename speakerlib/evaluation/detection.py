@@ -101,17 +101,17 @@ def actual_dcf(ratios: np.ndarray, is_target: np.ndarray, costs: Costs) -> float
     return float(costs.normalised(1 - accepted[is_target].mean(), accepted[~is_target].mean()))
 
 
-def eer_interval(
+def resampled_eers(
     scores: np.ndarray, is_target: np.ndarray, model_speaker: np.ndarray, test_speaker: np.ndarray
-) -> tuple[float, float] | None:
-    """A 95% interval from resampling speakers, who are numbered from 0; a test speaker of -1 is unknown.
+) -> np.ndarray:
+    """Returns the EER of each resampling of the speakers, who are numbered from 0; a test speaker of -1 is unknown.
 
-    A trial counts as often as its speakers were drawn. A long list is thinned first, which widens the
-    interval very little, since its width comes from the speakers.
+    The draws do not depend on the scores, so those of two systems on the same trials are paired. A trial counts as
+    often as its speakers were drawn. A long list is thinned first, which adds little to the speakers' variance.
     """
     speakers = max(model_speaker.max(), test_speaker.max()) + 1
     if speakers < 2:
-        return None
+        return np.zeros(0)
     classes = [_thinned(np.flatnonzero(members), scores) for members in (is_target, ~is_target)]
     quantiles = np.linspace(0, 1, _BOOTSTRAP_LEVELS)
     edges = np.unique([np.quantile(scores[trials], quantiles, method="nearest") for trials in classes])
@@ -133,7 +133,12 @@ def eer_interval(
         )
         if targets.any() and nontargets.any():
             rates.append(Tradeoff(targets, nontargets).eer())
-    if not rates:
+    return np.array(rates)
+
+
+def eer_interval(rates: np.ndarray, is_target: np.ndarray) -> tuple[float, float] | None:
+    """Returns a 95% interval from the `resampled_eers`, or None if they show nothing."""
+    if not len(rates):
         return None
     low, high = np.quantile(rates, [0.025, 0.975]).tolist()
     # Resampling cannot show errors that a short list happens to lack.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,11 @@ import numpy as np
 from speakerlib.data.dataset import listed_speakers
 from speakerlib.errors import InputError, require
 from speakerlib.evaluation.calibration import cross_calibrate
-from speakerlib.evaluation.detection import Costs, Tradeoff, actual_dcf, cllr, eer_interval
+from speakerlib.evaluation.detection import Costs, Tradeoff, actual_dcf, cllr, eer_interval, resampled_eers
 from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.kaldi.data_dir import read_optional, require_folder
 from speakerlib.kaldi.trials import Trials
+from speakerlib.runtime.files import checksum, fingerprint
 
 _DURATION_EDGES = (0, 2, 5, 10, 30, math.inf)
 _FOLDS = 4
@@ -135,6 +136,24 @@ def _worst_trials(trials: Trials, scores: np.ndarray) -> list[list[Any]]:
     return worst
 
 
+def _with_sorted_names(trials: Trials) -> Trials:
+    models, model_places = np.unique(np.array(trials.models, object), return_inverse=True)
+    utterances, utterance_places = np.unique(np.array(trials.utterances, object), return_inverse=True)
+    return replace(
+        trials,
+        models=models.tolist(),
+        utterances=utterances.tolist(),
+        model_index=model_places[trials.model_index],
+        utterance_index=utterance_places[trials.utterance_index],
+    )
+
+
+def _digest(trials: Trials) -> str:
+    """Returns a digest of the labelled trials, whatever their order."""
+    pairs = trials.model_index * len(trials.utterances) + trials.utterance_index
+    return fingerprint(trials.models, trials.utterances, checksum(np.sort(2 * pairs + trials.labels())))
+
+
 def verification_metrics(
     trials: Trials, scores: np.ndarray, ratios: np.ndarray | None, costs: Costs, facts: TestFacts
 ) -> dict[str, Any]:
@@ -144,8 +163,10 @@ def verification_metrics(
     scored = scores > REJECTED
     tradeoff = Tradeoff.of(scores, labels)
     metrics: dict[str, Any] = {"eer_percent": 100 * tradeoff.eer(), "min_dcf": tradeoff.min_dcf(costs)}
-    models, utterances = trial_speakers(trials)
-    if interval := eer_interval(scores, labels, models[trials.model_index], utterances[trials.utterance_index]):
+    ordered = _with_sorted_names(trials)  # The speakers' numbers must not depend on the order of a file's lines.
+    models, utterances = trial_speakers(ordered)
+    rates = resampled_eers(scores, labels, models[ordered.model_index], utterances[ordered.utterance_index])
+    if interval := eer_interval(rates, labels):
         metrics["eer_interval_percent"] = [100 * end for end in interval]
     if ratios is not None:
         metrics["act_dcf"] = actual_dcf(ratios, labels, costs)
@@ -157,6 +178,8 @@ def verification_metrics(
     return metrics | {
         "trials": len(trials),
         "target_trials": int(labels.sum()),
+        "target_speakers": len(np.unique(utterances[utterances >= 0])),
+        "trials_digest": _digest(ordered),
         "rejected_trials": int((~scored).sum()),
         **asdict(costs),
         "by_sex": _subsets(scores, trials, _sexes(trials, facts), costs),
@@ -165,4 +188,5 @@ def verification_metrics(
         "min_dcf_point": tradeoff.cheapest_point(costs),
         "histogram": _histogram(scores[scored], labels[scored]),
         "worst_trials": _worst_trials(trials, scores),
+        "resampled_eer_percent": (100 * rates).round(4).tolist(),
     }

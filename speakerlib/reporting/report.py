@@ -11,7 +11,15 @@ from speakerlib.errors import require
 from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.reporting import plots
 from speakerlib.reporting.pages import write_page
-from speakerlib.reporting.tables import Metrics, Table, breakdown_table, results_table, with_norms_named, write_csv
+from speakerlib.reporting.tables import (
+    Metrics,
+    Table,
+    breakdown_table,
+    differences_table,
+    results_table,
+    with_norms_named,
+    write_csv,
+)
 from speakerlib.runtime.files import is_own_page, output_folder, require_room, write_json, write_text
 
 PAGE = "report.html"
@@ -19,6 +27,10 @@ TABLE = "results.csv"
 METRICS = "metrics.json"
 # Any report may have these files. The sections of a recipe's study add others.
 REPORT_FILES = (PAGE, TABLE, "results.tex", "det.pdf", "det.png", "error_vs_time.pdf", "error_vs_time.png")
+_OF_DIFFERENCES = (
+    "Differences are in percentage points. Both systems of a pair are measured on the same resamplings of the "
+    "speakers. Each pair is tested alone at the 5% level, so among many pairs some may pass by chance."
+)
 _MOST_HISTOGRAMS = 6
 _FEW_TRIALS = 100  # Of the rarer kind.
 
@@ -97,6 +109,8 @@ def _standard_sections(results: Sequence[Metrics], table: Table, comparisons: di
 
     figures += map(plots.score_histogram, verified[:_MOST_HISTOGRAMS])
     sections = [Section("Systems", table, figures, _explanation(verified))]
+    if differences := differences_table(verified):
+        sections.append(Section("Differences between the systems", differences, text=_OF_DIFFERENCES))
     if breakdown := breakdown_table(verified):
         sections.append(Section("EER (%) by sex and test duration", breakdown))
     return [*sections, _hardest_trials(verified[0])]

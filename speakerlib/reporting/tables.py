@@ -5,15 +5,20 @@ import io
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from speakerlib.errors import printable
+from speakerlib.evaluation.significance import LEVEL, paired_difference
 from speakerlib.runtime.files import write_text
 
 Metrics = Mapping[str, Any]
 
 _NO_VALUE = "-"
+_OPERATING_POINT = (
+    r"DCF at $P_\mathrm{{target}} = {p_target:g}$, $C_\mathrm{{miss}} = {c_miss:g}$, $C_\mathrm{{fa}} = {c_fa:g}$"
+)
 # Spreadsheets skip blanks before a formula, and some accept the full-width forms of its first character.
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\u200b-\u200f\u2060\ufeff]*[-=+@\uff0d\uff1d\uff0b\uff20]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -63,6 +68,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int = 1  # Those that come before the figures, and are aligned left.
+    latex_note: str = ""  # A line below the table, which is not escaped.
 
     @property
     def alignments(self) -> list[str]:
@@ -81,10 +87,15 @@ class Table:
         return delimited(["" if cell == _NO_VALUE else spreadsheet_text(cell) for cell in line] for line in lines)
 
     def as_latex(self) -> str:
-        header, *rows = (" & ".join(map(_latex_text, line)) + r" \\" for line in (self.header, *self.rows))
-        columns = "".join(alignment[0] for alignment in self.alignments)
+        """Returns a tabular, without the columns that have no value in any row."""
+        empty = [set(cells) <= {"", _NO_VALUE} for cells in zip(*self.rows, strict=True)]
+        kept = [column for column in range(len(self.header)) if not (self.rows and empty[column])]
+        lines = (self.header, *self.rows)
+        header, *rows = (" & ".join(_latex_text(line[column]) for column in kept) + r" \\" for line in lines)
+        columns = "".join(self.alignments[column][0] for column in kept)
         opening = [r"% Needs \usepackage{booktabs}", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
-        return "\n".join([*opening, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
+        note = [rf"\multicolumn{{{len(kept)}}}{{l}}{{\footnotesize {self.latex_note}}} \\"] if self.latex_note else []
+        return "\n".join([*opening, header, r"\midrule", *rows, r"\bottomrule", *note, r"\end{tabular}", ""])
 
     def _laid_out(self, lines: list[list[str]], **style: Any) -> str:
         from tabulate import tabulate
@@ -132,7 +143,26 @@ def results_table(results: Sequence[Metrics]) -> Table:
             return _NO_VALUE
 
     header = [column for column in _COLUMNS if any(cell(column, metrics) != _NO_VALUE for metrics in results)]
-    return Table(header, [[cell(column, metrics) for column in header] for metrics in results])
+    rows = [[cell(column, metrics) for column in header] for metrics in results]
+    points = dict.fromkeys(_OPERATING_POINT.format_map(metrics) for metrics in results if "p_target" in metrics)
+    return Table(header, rows, latex_note="; ".join(points))
+
+
+def differences_table(results: Sequence[Metrics]) -> Table | None:
+    """Returns a row for each pair of systems on the same trials, with the lower EER first, or None if there is none."""
+    verified = sorted((one for one in results if "trials_digest" in one), key=lambda one: one["eer_percent"])
+    rows = []
+    for lower, higher in combinations(verified, 2):
+        if lower["trials_digest"] != higher["trials_digest"]:
+            continue
+        cells = [f"{higher['eer_percent'] - lower['eer_percent']:.2f}", _NO_VALUE, _NO_VALUE, "too few speakers"]
+        if difference := paired_difference(higher, lower):
+            points, margin, p_value = difference
+            interval = f"{points - margin:.2f} to {points + margin:.2f}"
+            cells[1:] = interval, f"{p_value:.3f}" if p_value >= 0.001 else "<0.001", "yes" if p_value < LEVEL else "no"
+        rows.append([lower["label"], higher["label"], *cells])
+    header = ["system", "against", "EER lower by", "95% interval", "p", "more than chance"]
+    return Table(header, rows, text_columns=2) if rows else None
 
 
 def breakdown_table(results: Sequence[Metrics]) -> Table | None:

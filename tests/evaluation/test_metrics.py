@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from helpers import SCORE, read_scores, write
 from speakerlib.evaluation.calibration import cross_calibrate, fit_calibration
-from speakerlib.evaluation.detection import Costs, Tradeoff, actual_dcf, cllr, eer_interval
+from speakerlib.evaluation.detection import Costs, Tradeoff, actual_dcf, cllr, eer_interval, resampled_eers
 from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.reporting.tables import Table
 
@@ -85,7 +85,7 @@ def test_the_interval_reflects_speakers_not_trials():
     noise, widths = random.normal(size=50000), []
     for ease in (np.full(20, 2.0), np.linspace(0, 4, 20)):
         scores = noise + (models == tests) * ease[models]
-        low, high = eer_interval(scores, models == tests, models, tests)
+        low, high = eer_interval(resampled_eers(scores, models == tests, models, tests), models == tests)
         assert low < Tradeoff.of(scores, models == tests).eer() < high
         widths.append(high - low)
     assert widths[1] > 3 * widths[0]
