@@ -69,9 +69,12 @@ class Experiment:
         self.models = cache(self._models)
         self._scores: dict[str, Product] = {}
 
-    def product(self, kind: str, *depends_on: Any) -> Product:
-        key = fingerprint(self.plan.root, kind, code_digest(__name__), *depends_on)
-        return Product(kind, self.plan.root / CACHE / f"{kind}-{key}", key)
+    def product(self, kind: str, *depends_on: Any, **settings: Any) -> Product:
+        """Returns a cached folder. `settings` name what the user has chosen of `depends_on`, for messages."""
+        code = code_digest(__name__)
+        key = fingerprint(self.plan.root, kind, code, *depends_on)
+        product = Product(kind, self.plan.root / CACHE / f"{kind}-{key}", key)
+        return product.with_settings(self.output, settings | {"exp": self.plan.root, "code": code})
 
     def make(self, fills: Mapping[Product, Callable[[Path], None]]) -> None:
         """All the products of one stage, each by the function that fills its folder."""
@@ -93,7 +96,10 @@ class Experiment:
         module = corpus_module(self.plan.corpus)
         request = self.plan.request
         settings = request.paths, request.options, request.has_ubm
-        return self.product("data", code_digest(module.__name__), module.__name__, settings, module.inputs(request))
+        paths = {key: request.paths.get(key) for key in module.PATHS}
+        named = {"recipe": self.plan.corpus, **paths, "prepare": request.options, "ubm": self.plan.ubm}
+        code = code_digest(module.__name__)
+        return self.product("data", code, module.__name__, settings, module.inputs(request), **named)
 
     @cached_property
     def info(self) -> dict[str, Any]:
@@ -144,10 +150,11 @@ class Experiment:
         settings = asdict(self.front_end), self.plan.channel, (folder / "vad.scp").exists() and self.plan.describes_mfcc
         libraries = [version(library) for library in _AUDIO_LIBRARIES]
         copies = self.simulation(name).inputs(), self.is_sampled(name)
-        return self.product("features", settings, copies, libraries, _contents(folder))
+        named = {"features": asdict(self.front_end), "channel": self.plan.channel, **asdict(self.plan.simulation)}
+        return self.product("features", settings, copies, libraries, _contents(folder), **named)
 
     def _ubm(self, em: Em) -> Product:
-        return self.product("ubm", self.features("train").identity, asdict(em))
+        return self.product("ubm", self.features("train").identity, asdict(em), em=asdict(em))
 
     def ubm_file(self, em: Em) -> Path:
         return self.plan.ubm or self.ubm(em).require() / UBM_FILE
@@ -165,7 +172,9 @@ class Experiment:
     def _fitted(self, em: Em, key: str) -> Product:
         _, code, _ = identity(self.learners(em)[key])
         speech = self.features("train").identity
-        return self.product("fitted", self._ubm_identity(em), speech, key, code)
+        return self.product(
+            "fitted", self._ubm_identity(em), speech, key, code, scorer=key, scorer_code=code, ubm=self.plan.ubm
+        )
 
     @cached_property
     def model_utterances(self) -> dict[str, list[str]]:
@@ -175,15 +184,20 @@ class Experiment:
         speech = self.features("enroll").identity, self.model_utterances
         learnt = [self.fitted(em, key).identity for key in self.learners(em)]
         cohort = (self.features("train").identity, self.plan.cohort_size) if "train" in self.sets else None
-        return self.product("models", speech, self._ubm_identity(em), learnt, cohort)
+        named = {"cohort_size": self.plan.cohort_size, "scorers": list(self.learners(em)), "ubm": self.plan.ubm}
+        return self.product("models", speech, self._ubm_identity(em), learnt, cohort, em=asdict(em), **named)
 
     def scores(self, row: Row) -> Product:
         if row.label not in self._scores:
             tests = [self.features(name).identity for name in self.sets if name in ("test", "strangers")]
             trials = file_checksum(self.data.require() / "trials")
-            system = asdict(row.system) | {"scorer": identity(create_scorer(row.system.scorer))}
+            scorer = create_scorer(row.system.scorer)
+            system = asdict(row.system) | {"scorer": identity(scorer)}
             key = fingerprint(code_digest(__name__), self.models(row.em).identity, tests, trials, system, self.plan.top)
-            self._scores[row.label] = Product("scores", self.output / "results" / row.label, key, _SCORE_FILES)
+            product = Product("scores", self.output / "results" / row.label, key, _SCORE_FILES)
+            options = {f"scorer.{name}": value for name, value in asdict(scorer).items()}
+            named = asdict(row.system) | {"scorer": row.system.name, **options, "top": self.plan.top}
+            self._scores[row.label] = product.with_settings(self.output, named | {"em": asdict(row.em)})
         return self._scores[row.label]
 
     @cached_property

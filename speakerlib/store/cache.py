@@ -1,12 +1,14 @@
 """What the stages of a recipe have made, and whether it still holds."""
 
+import json
 import logging
 import os
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
@@ -36,6 +38,8 @@ _STAGES = {"data": 0, "features": 1, "ubm": 2, "fitted": 2, "models": 3, "scores
 _DONE = ".done.json"
 _MAKING = ".making"
 _USES = ".uses"
+_SETTINGS = ".settings"
+_MOST_CHANGES = 4
 _KEPT = ".kept.json"  # Lists a user's files in a cached folder, for as long as there is no record of the stage's own.
 _BOOKKEEPING = (_DONE, _MAKING, _KEPT, LOCK, STAGING, WRITTEN, CONVERTED)
 
@@ -82,6 +86,20 @@ def _empty(folder: Path) -> set[str]:
     return kept
 
 
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Yields the keys and the values as they are typed on the command line."""
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, json.dumps(value, default=str, ensure_ascii=False).replace('"', "")
+
+
+def _changes(earlier: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    changed = [key for key in now if key in earlier and earlier[key] != now[key]]
+    return [f"{key}={now[key]} was {earlier[key]} in the earlier run" for key in changed]
+
+
 class Product:
     """A folder that one stage fills, and the fingerprint that it must have been made with."""
 
@@ -92,6 +110,24 @@ class Product:
         self.key = key
         self._names = names
         self._checked = False
+        self._settings: dict[str, str] = {}
+        self._output: Path | None = None
+
+    def with_settings(self, output: Path, settings: Mapping[str, Any]) -> "Product":
+        """Returns the product, which a refusal will compare with that of the latest run into `output`."""
+        self._output = output
+        self._settings = dict(_flattened(settings))
+        return self
+
+    def _change(self) -> str:
+        """Returns a clause on how the settings differ from those of the most similar product of the latest run."""
+        with suppress(OSError, ValueError, TypeError):
+            if self._output:
+                earlier = read_json(self._output / _USES / (self.kind + _SETTINGS))
+                changes = min((_changes(settings, self._settings) for settings in earlier), key=len)
+                named = ", ".join(changes[:_MOST_CHANGES])
+                return f": {named}" if named else ": an input has changed, or the earlier run did not finish"
+        return ""
 
     def _record(self) -> _Done | None:
         with suppress(OSError, ValueError):
@@ -103,9 +139,8 @@ class Product:
         if done := self._record():
             return done
         stage = _STAGES[self.kind]
-        raise InputError(
-            f"stage {stage} has not made the {self.kind} for these settings, inputs and code; run from --stage {stage}"
-        )
+        problem = f"stage {stage} has not made the {self.kind} for these settings, inputs and code"
+        raise InputError(f"{problem}{self._change()}; run from --stage {stage}")
 
     def _damaged_file(self, done: _Done) -> Path | None:
         """Returns the first file that is missing or changed. The files are read only once in a run."""
@@ -160,6 +195,7 @@ def note_use(output: Path, products: Sequence[Product]) -> None:
     """Says that the latest run into `output` needs these products, which are all of one kind."""
     if products:
         write_text(output / _USES / products[0].kind, "".join(f"{product.folder.name}\n" for product in products))
+        write_json(output / _USES / (products[0].kind + _SETTINGS), [product._settings for product in products])
 
 
 def cached(root: Path, kind: str) -> list[Path]:

@@ -123,3 +123,16 @@ def test_someone_removed_after_an_interrupted_run_stays_removed(cli):
         Recognizer("exp/models").remove("voice0001")
         assert "models.2" in cli("evaluate exp=exp em.seed=1", *TINY).out
         assert "voice0001" not in Recognizer("exp/models").speakers
+
+
+def test_a_refusal_names_the_setting_that_differs(cli):
+    cli("run", *TINY)
+    for setting, earlier, stage in (
+        ("prepare.speakers=5", "4", 0),
+        ("features.delta_order=0", "1", 1),
+        ("em.num_gauss=8", "16", 2),
+        ("cohort_size=7", "256", 3),
+        ("scorer=linear", "gmm", 5),
+        ("top_c=2", "5", 5),
+    ):
+        cli("evaluate", *TINY, setting, fails=[f": {setting} was {earlier} in the earlier run", f"--stage {stage}"])
