@@ -35,7 +35,7 @@ from speakerlib.reporting.timeline import Timeline
 from speakerlib.reporting.turn_files import Turns, parts_of_voice
 from speakerlib.runtime.engine import Engine, one_blas_thread
 from speakerlib.runtime.options import checked, checked_path
-from speakerlib.scorers.registry import create_scorer
+from speakerlib.scorers.registry import chosen_scorer
 from speakerlib.store.directory import ModelDirectory, reading
 from speakerlib.store.editing import Writer, writing
 from speakerlib.store.purging import purge_cache
@@ -70,7 +70,7 @@ class Recognizer:
     ) -> None:
         require(isinstance(system, System | None), f"system= takes a System, such as System({system!r})")
         if system and system.scorer:
-            create_scorer(system.scorer)  # Refuses a bad one now.
+            chosen_scorer(system.scorer)  # Imports it, and refuses a bad one now.
         folder = checked_path(models, "models")
         self._folder = folder.absolute()
         self._folder_as_given = folder
@@ -183,6 +183,8 @@ class Recognizer:
     def embed(self, audio: Audio, sample_rate: float | None = None, *, scorer: Any = None) -> np.ndarray:
         """Returns the recording as one vector: by default an i-vector if the models have them, or a supervector."""
         choice = System(scorer).overriding(self._choice)
+        if scorer:
+            chosen_scorer(scorer)
         frames = self.features(audio, sample_rate)
         require(len(frames), f"{name_of(audio) or 'the audio'} holds no speech", AudioError)
 

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from speakerlib.errors import require
+from speakerlib.errors import InputError, require
 from speakerlib.evaluation.calibration import Calibration, can_calibrate, fit_calibration, refine_calibration
 from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.recognition.gallery import Gallery
@@ -154,8 +154,13 @@ def calibrator_for(directory: ModelDirectory, system: FullSystem) -> Calibrator 
 
 def are_alike(own: FullSystem, system: FullSystem) -> bool:
     """Whether one calibration holds for both. The selector hardly changes scores, and a shortlist changes none."""
-    if own.scorer != system.scorer and create_scorer(system.scorer) != create_scorer(own.scorer):
-        return False
+    if own.scorer != system.scorer:
+        scorer = create_scorer(system.scorer)
+        try:
+            if scorer != create_scorer(own.scorer):
+                return False
+        except InputError:  # A stored scorer that is gone, or may not be imported, stops no other.
+            return False
     if system.norm == "none":  # Then no cohort is used, whatever its size.
         system = replace(system, norm_top=own.norm_top)
     return own == replace(system, scorer=own.scorer, selector=own.selector, shortlist=own.shortlist)

@@ -1,8 +1,11 @@
 """Finds scorers, built in or not, in the entry-point group `speakerlib.scorers`.
 
-An entry point names a `Scorer` dataclass, or an instance of one, which is a preset.
+An entry point names a `Scorer` dataclass, or an instance of one, which is a preset. A user may also name one as
+`module:Class`. Stored files hold scorers' names too, so such a module is imported only once the user has named it.
 """
 
+import os
+import sys
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
@@ -16,6 +19,8 @@ from speakerlib.scorers.base import Scorer
 
 GROUP = "speakerlib.scorers"
 
+_named_by_user: set[str] = set()
+
 
 @cache
 def installed() -> dict[str, EntryPoint]:
@@ -28,12 +33,31 @@ def is_built_in(name: str) -> bool:
     return name in installed() and installed()[name].value.startswith("speakerlib.")
 
 
+def _entry_point(name: str) -> EntryPoint:
+    if name in installed():
+        return installed()[name]
+    require(":" in name, f"scorer={name} is not installed; choose from {', '.join(installed())}, or give module:Class")
+    require(name in _named_by_user, f"scorer={name} would run code, so it is used only if you name it yourself")
+    return EntryPoint(name, name, GROUP)
+
+
+def _load(point: EntryPoint) -> Any:
+    """Imports a scorer. One that is not installed is looked for in the working directory first."""
+    if point.name in installed():
+        return point.load()
+    folder = os.getcwd()
+    sys.path.insert(0, folder)
+    try:
+        return point.load()
+    finally:
+        sys.path.remove(folder)
+
+
 @cache
 def default_scorer(name: str) -> Scorer:
-    require(name in installed(), f"scorer={name} is not installed; choose from {', '.join(installed())}")
-    point = installed()[name]
+    point = _entry_point(name)
     try:
-        target = point.load()
+        target = _load(point)
         scorer = target() if isinstance(target, type) else target
         if not isinstance(scorer, Scorer):
             raise TypeError("it is not a speakerlib.Scorer")
@@ -70,6 +94,16 @@ def with_option(spec: str | Mapping[str, Any], key: str, value: Any) -> dict[str
         if changed := with_option(options.get(role, default), key, value):
             changes[role] = changed
     return options | changes if changes else None
+
+
+def chosen_scorer(spec: str | Mapping[str, Any]) -> Scorer:
+    """Returns the scorer that the user has asked for, which may be `module:Class`. Never give it a stored spec."""
+    options = _as_options(spec)
+    name = str(options.get("name"))
+    _named_by_user.add(name)
+    for role, default in children(name).items():
+        chosen_scorer(options.get(role, default))
+    return create_scorer(spec)
 
 
 def create_scorer(spec: str | Mapping[str, Any]) -> Scorer:

@@ -75,8 +75,9 @@ def _register_recipes(arguments: Arguments) -> None:
 
 
 def _register_scorer(name: str) -> None:
-    from speakerlib.scorers.registry import children, default_options
+    from speakerlib.scorers.registry import children, chosen_scorer, default_options
 
+    chosen_scorer(name)
     node = {"name": name, **default_options(name)}
     if roles := children(name):
         node["defaults"] = [*({f"/scorer@{role}": default} for role, default in roles.items()), "_self_"]
@@ -96,11 +97,12 @@ def _register_scorers(arguments: Arguments) -> None:
             _register_scorer(name)
         return
     # A sweep's glob() or choice(), or the user's own files, may ask for any.
-    for name in installed():
+    for name in [*installed(), *(name for name in asked if ":" in name)]:
         try:
             _register_scorer(name)
         except InputError:
-            require(name not in asked, f"the scorer plugin {name} is broken; speakerlib scorers says why")
+            if name in asked:
+                raise
 
 
 def _users_folder(arguments: Arguments) -> Path | None:

@@ -13,7 +13,7 @@ from speakerlib.local.corpus import Request
 from speakerlib.pipeline.experiment import Experiment
 from speakerlib.pipeline.plan import Listed, Plan
 from speakerlib.runtime.options import build, checked
-from speakerlib.scorers.registry import create_scorer, with_option
+from speakerlib.scorers.registry import chosen_scorer, create_scorer, with_option
 from speakerlib.steps.cli.arguments import Arguments
 from speakerlib.steps.cli.command import corpus_keys
 from speakerlib.steps.cli.job import Job
@@ -54,10 +54,12 @@ def _share_option(entries: list[dict[str, Any]], default: str, key: str, value: 
 def _listed_systems(job: Job, usual: list[Any]) -> list[Listed]:
     """`usual` is the list that holds if there is no other."""
     default = job.config["scorer"]
-    create_scorer(default)  # A bad setting fails before any stage starts.
+    chosen_scorer(default)  # A bad setting fails before any stage starts.
     require(not {"scorer", "scorers"} <= job.chosen.keys(), "give scorer= or scorers=, not both")
     listed = [] if "scorer" in job.chosen else checked(job.config["scorers"], list[Any], "scorers") or usual
     entries = [dict(entry) if isinstance(entry, dict) else {"scorer": entry} for entry in listed]
+    for entry in entries:
+        chosen_scorer(System(entry.get("scorer")).scorer or default)
     for key, value in default.items() if entries else ():
         if f"scorer.{key}" in job.chosen:
             _share_option(entries, default["name"], key, value)
