@@ -14,6 +14,7 @@ PATHS = librispeech.PATHS | {
     "speechocean": "speechocean762, with a folder for each speaker",
     "commands": "Speech Commands, whose files are named after their speaker",
     "unfamiliar": "optional, and only for measuring: a folder for each person, with two recordings or more",
+    "damaged": "optional, and only for measuring: for each condition, a data directory of LibriSpeech's tests",
 }
 _HELD_OUT = 80  # Speakers of each corpus who teach the calibration what a new voice scores.
 

@@ -51,7 +51,7 @@ class Recognizer:
     """Identifies and verifies speakers, and adds and removes them. Bad input raises `InputError`.
 
     Decisions minimise the expected cost, where `p_target` is the prior that a claim is true or that the
-    voice is enrolled. `c_fa` is by default the calibration's: 3.5 for the built-in one, or else 1. `threshold`
+    voice is enrolled. `c_fa` is by default the calibration's: 4 for the built-in one, or else 1. `threshold`
     decides on the score instead. By default, scores come from the directory's default system. A `system` that the
     directory has no calibration for gives scores without probabilities. `nj` limits the threads.
     """

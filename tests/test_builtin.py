@@ -33,7 +33,7 @@ def test_a_gallery_grows_from_nothing(take, cli):
     cli("create models=home")
     cli("identify models=home", take(0), fails="no speaker is enrolled")
     assert "s of speech" in cli("add models=home speaker=ana", take(0), take(0, "enroll01")).out
-    assert "c_fa=3.5" in cli("verify models=home speaker=ana", take(0, "test00")).err
+    assert "c_fa=4" in cli("verify models=home speaker=ana", take(0, "test00")).err
     grown = Recognizer("home")
     for name, person in {"gone": 3, "bo": 1, "cy": 2}.items():
         grown.add(name, take(person), take(person, "enroll01"))

@@ -22,7 +22,7 @@ PATTERNS = ("*.md", "docs/*.md", "recipes/*/README.md", "speakerlib/builtin/READ
 PAGES = sorted(str(path.relative_to(CHECKOUT)) for pattern in PATTERNS for path in CHECKOUT.glob(pattern))
 # What depends on the voices: numbers, names, files and decisions.
 VALUE = re.compile(
-    r"\S*\d\S*|\S+\.wav|(?<!\S)-(?!\S)|\b(Ana|Ben|None|unknown|accept|reject|yes|no|runner_up|none|s|robust|gmm|hddm)\b"
+    r"\S*\d\S*|\S+\.wav|(?<!\S)-(?!\S)|\b(Ana|Ben|None|unknown|accept|reject|undecided|yes|no|runner_up|none|s|robust|gmm|hddm)\b"
 )
 
 

@@ -4,7 +4,7 @@ defaults:
   - _self_
 prepare:
   name: builtin
-  scenes: 240  # Groups of ten people that the calibration learns from.
+  scenes: 156  # Groups of ten people that the calibration learns from.
 cohort_size: 64
 # With seconds of enrolment, plain linear scores make up for what ISV takes from a speaker.
 scorers:

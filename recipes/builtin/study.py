@@ -1,127 +1,225 @@
-"""Calibrates the trained background, measures it on people whom it has not heard, and writes it for the package."""
+"""Calibrates the background, measures it on people whom it has not heard, and writes it for the package."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from speakerlib.audio.conditions import TELEPHONE_RATE, Condition
+from speakerlib.audio.conditions import CLEAN, CONDITIONS, TELEPHONE_RATE, Condition
+from speakerlib.audio.samples import samples_of
+from speakerlib.builtin import builtin
 from speakerlib.evaluation.calibration import UNCHANGED
-from speakerlib.kaldi.data_dir import read_optional
+from speakerlib.kaldi.data_dir import Clip, read_optional
 from speakerlib.pipeline.experiment import Experiment
-from speakerlib.recipes.builtin import households
-from speakerlib.recipes.builtin.fitting import fit_quality
-from speakerlib.recipes.builtin.scenes import Scene, Setting, TrialSimulator, Voice, clips_by_speaker, read_voice
+from speakerlib.recipes.builtin.fitting import fit_pairs, fit_quality
+from speakerlib.recipes.builtin.households import figures
+from speakerlib.recipes.builtin.scenes import (
+    RATE,
+    Recorded,
+    Scene,
+    Setting,
+    Take,
+    TrialSimulator,
+    Voice,
+    clips_by_speaker,
+    random_takes,
+    read_voice,
+    takes_of,
+)
 from speakerlib.recognition.calibrator import QualityCalibrator, store_calibrators
+from speakerlib.recognition.quality import QualityModel
 from speakerlib.reporting.report import Section
 from speakerlib.reporting.tables import Metrics, Table
-from speakerlib.runtime.engine import Engine
 from speakerlib.store.directory import ModelDirectory
 from speakerlib.store.editing import writing
 
-# With costs that are equal, a fifth of all strangers would be named from 2 s of speech.
-_C_FA = 3.5
-_PLAIN_WEIGHT = 3.0  # Of scenes that are not simulated at all, and whose tests come from another day.
-_REPEATS = 2
+_C_FA = 4.0  # With costs that are equal, a fifth of all strangers would be named from 2 s of speech.
+_OTHER_CORPORA = ("speechocean", "commands")
 _UNFAMILIAR = "unfamiliar"
+
+_PLAIN_WEIGHT = 15.0  # Of scenes whose home is not simulated, and whose tests come from another day.
+_ONE_DAY_WEIGHT = 0.5  # Of the corpora whose speakers have a single session.
+_TWO_HOMES_WEIGHT = 0.2
+
+_REPEATS = 2
 _ONE_ROOM = Setting(shared=Condition(room=1, microphone=1))
 _GALLERY_SIZES = (1, 2, 4, 25)
-
-_Voices = dict[str, list[Voice]]
-
-
-def _development_voices(data: Path, engine: Engine) -> _Voices:
-    """By their part of LibriSpeech."""
-    enrolment, tests = (clips_by_speaker(data / name) for name in ("enroll", "test"))
-    parts = read_optional(data, "spk2fold")
-    read = engine.map(read_voice, [(enrolment[name], tests[name]) for name in enrolment], "reading")
-    voices: _Voices = {}
-    for name, voice in zip(enrolment, read, strict=True):
-        voices.setdefault(parts.get(name, ""), []).append(voice)
-    return voices
+_ENROLMENT = [3.0] * 3
+_SHORT = 2.0
+_TESTS = [_SHORT] * 10 + [10.0] * 3
+_HOUSEHOLD = 4
+_HOUSEHOLD_SECONDS = 30
+_MOST_TESTS = 10  # Of one person in one condition.
 
 
-def _other_voices(data: Path, engine: Engine) -> list[Voice]:
-    halves = [(own[: (len(own) + 1) // 2], own[(len(own) + 1) // 2 :]) for own in clips_by_speaker(data).values()]
-    return list(engine.map(read_voice, halves, "reading"))
+class Lesson(NamedTuple):
+    corpus: str
+    scene: Scene
+    weight: float
 
 
-def _training_scenes(
-    experiment: Experiment, simulator: TrialSimulator, development: _Voices
-) -> list[tuple[str, Scene, float]]:
-    """Scenes to learn from, with their corpus and their weight."""
-    data = experiment.data.require()
-    voices = development | {name: _other_voices(data / name, experiment.engine) for name in ("speechocean", "commands")}
-    turns = [*development, *voices]
-
-    def scene_of(seed: int) -> tuple[str, Scene, float]:
-        corpus = turns[seed % len(turns)]
-        scene, setting = simulator.random_scene(voices[corpus], seed)
-        return corpus, scene, _PLAIN_WEIGHT if corpus in development and setting == Setting() else 1.0
-
-    return list(experiment.engine.map(scene_of, range(experiment.plan.request.options["scenes"]), "scenes"))
+class Exam(NamedTuple):
+    row: str
+    corpus: str
+    scene: Scene
 
 
-def _test_scenes(
-    experiment: Experiment, simulator: TrialSimulator, development: _Voices
-) -> list[tuple[str, str, Scene]]:
-    """Scenes to measure on, with their row of the table and their corpus."""
-    voices = dict(development)
-    rows = [("LibriSpeech", part, Setting()) for part in development]
-    rows += [("LibriSpeech in one room", part, _ONE_ROOM) for part in development]
-    if (folder := experiment.data.require() / _UNFAMILIAR).is_dir():
-        voices[_UNFAMILIAR] = _other_voices(folder, experiment.engine)
-        rows += [
-            ("Unfamiliar", _UNFAMILIAR, Setting()),
-            ("Unfamiliar at 8 kHz", _UNFAMILIAR, Setting(rate=TELEPHONE_RATE)),
-        ]
+class Study:
+    def __init__(self, experiment: Experiment, simulator: TrialSimulator) -> None:
+        self._experiment = experiment
+        self._simulator = simulator
+        self._engine = experiment.engine
+        self._data = experiment.data.require()
+        self._enrolments, self._tests = (clips_by_speaker(self._data / name) for name in ("enroll", "test"))
+        folds = read_optional(self._data, "spk2fold")
+        self._parts: dict[str, list[str]] = {}  # The speakers of each part of LibriSpeech.
+        for name in self._enrolments:
+            self._parts.setdefault(folds.get(name, ""), []).append(name)
+        self._voices = {
+            part: self._read([(self._enrolments[name], self._tests[name]) for name in names])
+            for part, names in sorted(self._parts.items())
+        }
+        for corpus in (*_OTHER_CORPORA, _UNFAMILIAR):
+            if (self._data / corpus).is_dir():
+                speakers = clips_by_speaker(self._data / corpus).values()
+                halves = [(own[: (len(own) + 1) // 2], own[(len(own) + 1) // 2 :]) for own in speakers]
+                self._voices[corpus] = self._read(halves)
 
-    def scene_of(number: int) -> tuple[str, str, Scene]:
-        row, corpus, setting = rows[number // _REPEATS]
-        random = np.random.default_rng([1, number])
-        return (
-            row,
-            corpus,
-            simulator.scene(voices[corpus], setting, lambda: (households.ENROLMENT, households.TESTS), random),
-        )
+    def _read(self, speakers: list[tuple[list[Clip], list[Clip]]]) -> list[Voice]:
+        return list(self._engine.map(read_voice, speakers, "reading"))
 
-    return list(experiment.engine.map(scene_of, range(_REPEATS * len(rows)), "households"))
+    def home(self) -> np.ndarray:
+        """Returns the mean session of the background's LibriSpeech speakers, from one utterance of each."""
+        speakers = clips_by_speaker(self._data / "train")
+        clips = [own[0] for name, own in speakers.items() if not name.startswith(_OTHER_CORPORA)]
+        takes = (Take(0, samples_of(clip, RATE), is_test=bool(number)) for number, clip in enumerate(clips[:1] + clips))
+        return self._simulator.scene(self._simulator.recorded(takes)).tests.measured.tests.session.mean(axis=0)
+
+    def _round(self, seeds: range) -> list[Lesson]:
+        """Returns the lessons of one group from each corpus in turn, and of two galleries that join two groups."""
+        lessons = []
+        groups: list[tuple[str, Recorded, float]] = []
+        for corpus, seed in zip(self._turns, seeds, strict=False):
+            takes, home = random_takes(self._voices[corpus], seed)
+            recorded = self._simulator.recorded(takes, home.rate)
+            is_plain = not home.shared and home.speed == 1
+            weight = _ONE_DAY_WEIGHT if corpus in _OTHER_CORPORA else _PLAIN_WEIGHT if is_plain else 1.0
+            groups.append((corpus, recorded, weight))
+            lessons += [Lesson(corpus, self._simulator.scene(own), weight) for own in (recorded, recorded.shortened())]
+        for (corpus, read, weight), (_, other, _) in zip(groups, groups[2 * len(self._parts) :], strict=False):
+            lessons.append(Lesson(corpus, self._simulator.scene(read.joined(other)), _TWO_HOMES_WEIGHT * weight))
+        return lessons
+
+    @property
+    def _turns(self) -> list[str]:
+        return [*sorted(self._parts) * 2, *_OTHER_CORPORA]
+
+    def lessons(self) -> list[Lesson]:
+        seeds = range(self._experiment.plan.request.options["scenes"])
+        rounds = [seeds[start : start + len(self._turns)] for start in seeds[:: len(self._turns)]]
+        return list(chain(*self._engine.map(self._round, rounds, "scenes")))
+
+    def short_exams(self) -> list[Exam]:
+        """Returns scenes of a few seconds of speech, in which both sides share a condition."""
+        parts = sorted(self._parts)
+        rows = [("LibriSpeech", part, Setting()) for part in parts]
+        rows += [("LibriSpeech in one room", part, _ONE_ROOM) for part in reversed(parts)]
+        if _UNFAMILIAR in self._voices:
+            rows.append(("Unfamiliar", _UNFAMILIAR, Setting()))
+            rows.append(("Unfamiliar at 8 kHz", _UNFAMILIAR, Setting(rate=TELEPHONE_RATE)))
+
+        def exam(number: int) -> Exam:
+            row, corpus, setting = rows[number // _REPEATS]
+            random = np.random.default_rng([1, number])
+            voices = enumerate(self._voices[corpus])
+            takes = [take for person, voice in voices for take in takes_of(person, voice, _ENROLMENT, _TESTS, random)]
+            recorded = self._simulator.recorded(setting.applied(takes, random), setting.rate)
+            return Exam(row, corpus, self._simulator.scene(recorded))
+
+        return list(self._engine.map(exam, range(_REPEATS * len(rows)), "households"))
+
+    def _conditions(self) -> dict[str, tuple[dict[str, list[Clip]], Setting]]:
+        """Returns each condition's tests by their speaker, and what must still be done to them."""
+        if "damaged" not in self._experiment.plan.request.paths:
+            simulated = {name: (self._tests, Setting(condition)) for name, condition in CONDITIONS.items()}
+            return {CLEAN: (self._tests, Setting()), **simulated}
+        lists = sorted(Path(self._experiment.plan.request.paths["damaged"]).glob("*/wav.scp"))
+        return {path.parent.name: (clips_by_speaker(path.parent), Setting()) for path in lists}
+
+    def condition_exams(self) -> Iterator[Exam]:
+        """Yields scenes of clean enrolments, whose tests are whole utterances in other conditions."""
+        random = np.random.default_rng(2)
+        for part, names in sorted(self._parts.items()):
+            voices = enumerate(self._voices[part])
+            clean = [Take(person, first[: _HOUSEHOLD_SECONDS * RATE], False) for person, (first, _) in voices]
+            enrolments = self._simulator.recorded(clean).enrolments
+            for condition, (tests, setting) in self._conditions().items():
+                takes = []
+                for person, name in enumerate(names):
+                    clips = tests.get(name, [])
+                    for clip in clips[:: len(clips) // _MOST_TESTS + 1]:
+                        takes += setting.applied([Take(person, samples_of(clip, RATE), True)], random)
+                recorded = Recorded(enrolments, self._simulator.recorded(takes).tests)
+                yield Exam(condition, part, self._simulator.scene(recorded))
 
 
-def _tables(training: Sequence[tuple[str, Scene, float]], tests: Sequence[tuple[str, str, Scene]]) -> list[Section]:
-    """Each corpus is measured by a calibration that has learnt from the others alone."""
-    qualities = {
-        corpus: fit_quality([(scene, weight) for source, scene, weight in training if source != corpus])
-        for corpus in {corpus for _, corpus, _ in tests}
-    }
-    in_galleries = []
-    in_pairs = []
-    for row in dict.fromkeys(row for row, _, _ in tests):
-        scenes = [(scene, qualities[corpus]) for name, corpus, scene in tests if name == row]
-        in_galleries += [[row, str(size), *households.figures(scenes, _C_FA, size)] for size in _GALLERY_SIZES]
-        in_pairs.append([row, *households.figures(scenes, _C_FA, 1, long_tests=True)])
-    loss = "Cllr - minCllr"
-    galleries = Table(["Speakers", "People", "Named rightly %", "Strangers named %", loss], in_galleries)
-    pairs = Table(["Speakers", "Same accepted %", "Different accepted %", loss], in_pairs)
+def _by_row(exams: Sequence[Exam], qualities: dict[str, QualityModel]) -> dict[str, list[tuple[Scene, QualityModel]]]:
+    rows: dict[str, list[tuple[Scene, QualityModel]]] = {}
+    for row, corpus, scene in exams:
+        rows.setdefault(row, []).append((scene, qualities[corpus]))
+    return rows
+
+
+def _tables(short: list[Exam], in_conditions: list[Exam], qualities: dict[str, QualityModel]) -> list[Section]:
+    """`qualities` holds, for each corpus, a calibration that has learnt from the others alone."""
+    conditions = []
+    for row, scenes in _by_row(in_conditions, qualities).items():
+        named, strangers, _ = figures(scenes, _C_FA, _HOUSEHOLD)
+        conditions.append([row, f"{named:.1f}", f"{strangers:.1f}"])
+    households = []
+    for row, scenes in _by_row(short, qualities).items():
+        brief = [(scene.of_tests(scene.seconds <= 1.5 * _SHORT), quality) for scene, quality in scenes]
+        long = [(scene.of_tests(scene.seconds > 1.5 * _SHORT), quality) for scene, quality in scenes]
+        cells = {size: figures(brief, _C_FA, size) for size in _GALLERY_SIZES}
+        loss = f"{cells[_HOUSEHOLD].loss:.2f}"
+        households.append([row, *map(str, cells.values()), str(figures(long, _C_FA, 1)), loss])
+    columns = ["Speakers", *(f"{size} enrolled" for size in _GALLERY_SIZES), "1, with 10 s tests", "Cllr - minCllr, 4"]
     return [
-        Section("Households: 9 s of enrolment, 2 s tests", galleries, name="households"),
-        Section("Pairs: 9 s against 10 s", pairs, name="pairs"),
+        Section(
+            "Households of four in other conditions: 30 s of clean enrolment",
+            Table(["Condition", "Named rightly %", "Strangers named %"], conditions),
+            name="conditions",
+        ),
+        Section(
+            "Households with 9 s of enrolment and 2 s tests: named rightly % / strangers named %",
+            Table(columns, households),
+            name="households",
+        ),
     ]
 
 
 def sections(experiment: Experiment, results: Sequence[Metrics]) -> list[Section]:
     row = experiment.rows[0]
-    trained = ModelDirectory.open(experiment.models(row.em).require())
-    simulator = TrialSimulator(trained, row.system)
-    development = _development_voices(experiment.data.require(), experiment.engine)
-    training = _training_scenes(experiment, simulator, development)
-    quality = fit_quality([(scene, weight) for _, scene, weight in training])
+    background = experiment.adopted or ModelDirectory.open(experiment.models(row.em).require())
+    study = Study(experiment, TrialSimulator(background, row.system))
+    home = study.home()
+    lessons = study.lessons()
+    everything = [(scene, weight) for _, scene, weight in lessons]
+    quality = fit_quality(everything, home)
+    # Diarization's thresholds are tuned to its model, which therefore stays as long as the background does.
+    pairs = builtin().calibrator.pairs if experiment.adopted else fit_pairs(everything)
+    calibrator = QualityCalibrator(system=row.system, calibration=UNCHANGED, c_fa=_C_FA, quality=quality, pairs=pairs)
     with (
-        writing(experiment.output / "package", trained.ubm) as writer,
-        writer.creating(trained.ubm, trained.background.front_end) as edit,
+        writing(experiment.output / "package", background.ubm) as writer,
+        writer.creating(background.ubm, background.background.front_end) as edit,
     ):
-        edit.adopt_background(trained)
-        store_calibrators(
-            edit, [QualityCalibrator(system=row.system, calibration=UNCHANGED, c_fa=_C_FA, quality=quality)]
-        )
-    return _tables(training, _test_scenes(experiment, simulator, development))
+        edit.adopt_background(background)
+        store_calibrators(edit, [calibrator])
+
+    short = study.short_exams()
+    qualities = {_UNFAMILIAR: quality}
+    for corpus in {exam.corpus for exam in short} - {_UNFAMILIAR}:
+        qualities[corpus] = fit_quality([(scene, weight) for own, scene, weight in lessons if own != corpus], home)
+    return _tables(short, list(study.condition_exams()), qualities)

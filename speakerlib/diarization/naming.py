@@ -50,8 +50,12 @@ def _at_odds(match: Match, odds: float, policy: Policy) -> Match:
     assert match.probability is not None and match.p_unknown is not None
     probabilities, p_unknown = posteriors(np.array([[match.llr]]), min(odds / (1 + odds), 1 - 1e-12), 1)
     decision = policy.decide(match.score, FEWEST_FRAMES, probabilities.item(), p_unknown.item())
+    if decision == "reject" and match.decision == "undecided":
+        decision = "undecided"
+    reason = match.reason if decision == "undecided" else None
     share = match.probability / max(1 - match.p_unknown, match.probability, 1e-300)  # The rest is the other names'.
-    return replace(match, decision=decision, probability=share * probabilities.item(), p_unknown=p_unknown.item())
+    probability = share * probabilities.item()
+    return replace(match, decision=decision, reason=reason, probability=probability, p_unknown=p_unknown.item())
 
 
 def in_an_archive(matches: Sequence[Match], policy: Policy) -> list[Match]:

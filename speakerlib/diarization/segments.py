@@ -9,7 +9,7 @@ import numpy as np
 from speakerlib.diarization import scatter
 from speakerlib.diarization.clustering import average, clusters, pair_weights
 from speakerlib.recognition.background import CalibratedBackground
-from speakerlib.recognition.quality import discounted, sides_of
+from speakerlib.recognition.pair_model import discounted
 
 _AT_ONCE = 128  # Segments that are compared with each other. The voices found among them meet the next ones.
 _DISTANCE_WEIGHT = 4.0
@@ -37,11 +37,11 @@ class Segment:
 
 def pair_llr(background: CalibratedBackground, segments: Sequence[Segment], only_ranks: bool = False) -> np.ndarray:
     """Returns about the log odds that each two segments are one person. With `only_ranks`, just their order holds."""
-    quality = background.calibrator.quality
+    model = background.calibrator.pairs
     evidence = background.mutual_evidence(np.array([segment.statistics for segment in segments]))
-    llrs = quality.pair_llrs(evidence)
+    llrs = model.llrs(evidence)
     llrs = (llrs + llrs.T) / 2
-    own_excess = quality.domain.excess(sides_of(evidence)[0])
+    own_excess = model.excess(evidence.measured.tests)
     excess = (own_excess + own_excess[:, None]) / 2
     if segments[0].scatter is None:
         return llrs if only_ranks else discounted(llrs, excess)  # Strange speech has no better order.

@@ -12,9 +12,9 @@ from speakerlib.pipeline import stages
 from speakerlib.pipeline.experiment import Experiment
 from speakerlib.pipeline.plan import Row
 from speakerlib.pipeline.strangers import MANY_SPEAKERS
-from speakerlib.recognition.calibrator import sample_evidence, system_of
+from speakerlib.recognition.calibrator import system_of
 from speakerlib.recognition.gallery import Gallery
-from speakerlib.recognition.quality import sides_of
+from speakerlib.recognition.references import tried_on_each_other
 from speakerlib.reporting.tables import Metrics
 from speakerlib.runtime.files import fingerprint
 from speakerlib.scorers.base import Scorer
@@ -59,8 +59,8 @@ class BuiltinBaseline(Experiment):
         [row] = self.rows
         directory = ModelDirectory.open(self.models(row.em).require())
         gallery = Gallery(directory, replace(row.system, shortlist=0), self.engine, groups=[0])
-        _, people = sides_of(sample_evidence(gallery))
-        return bool(np.median(builtin().calibrator.quality.domain.excess(people)) > 0)
+        _, mutual = tried_on_each_other(gallery)
+        return bool(np.median(builtin().calibrator.quality.domain.excess(mutual).diagonal()) > 0)
 
     def learners(self, em: Em) -> dict[str, Scorer]:
         return {}

@@ -1,10 +1,10 @@
 """From a system's scores to log-likelihood ratios (LLRs), and the calibrators that a model directory keeps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import partial
-from typing import ClassVar, Self
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,24 +12,26 @@ from speakerlib.errors import InputError, require
 from speakerlib.evaluation.calibration import Calibration, can_calibrate, fit_calibration, refine_calibration
 from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.recognition.gallery import Gallery
-from speakerlib.recognition.model_set import Evidence
+from speakerlib.recognition.model_set import Evidence, References
+from speakerlib.recognition.pair_model import PairModel
 from speakerlib.recognition.policy import FEWEST_FRAMES
-from speakerlib.recognition.quality import GALLERY_SAMPLE, GalleryStats, QualityModel
+from speakerlib.recognition.quality import Judgement, QualityModel
+from speakerlib.recognition.references import references_of
 from speakerlib.runtime.options import build
 from speakerlib.scorers.registry import create_scorer
 from speakerlib.store.directory import ModelDirectory
 from speakerlib.store.editing import Edit
+from speakerlib.store.format2 import SUPERSEDED
 from speakerlib.store.records import MANIFEST
 from speakerlib.system import FullSystem, System
 
 _FULL_WEIGHT_FRAMES = 100  # Of 50 to 500, this gives the lowest Cllr on clips of 0.06 to 4 s.
-
-Inputs = Callable[[Evidence], np.ndarray]  # Gives the value behind each score that a calibrator's affine map takes.
+_SHIPPED = Path(__file__).parents[1] / "builtin"  # Its manifest has the present weights of the built-in kind.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Calibrator(ABC):
-    """Turns the evidence of one system into LLRs, in two steps: `inputs`, and then an affine map in `llrs`.
+    """Turns the evidence of one system into LLRs, in two steps: `judge`, and then an affine map in `llrs`.
 
     Its fields are what a model directory stores. A new kind is a subclass that is listed in `_KINDS`.
     """
@@ -41,9 +43,13 @@ class Calibrator(ABC):
     calibration: Calibration  # The affine map.
     c_fa: float = 1.0  # The cost of a false acceptance, unless the user names one.
 
-    @abstractmethod
-    def inputs(self, first_group: Callable[[], Gallery]) -> Inputs:
-        """Returns the first step. It may open the directory's first speakers, to see who is enrolled."""
+    def references(self, gallery: Gallery) -> References | None:
+        """Returns the enrolled people on whom the evidence must try every test too, if there are any."""
+        return None
+
+    def judge(self, evidence: Evidence) -> Judgement:
+        """Returns the inputs of the affine map, and which of them are of speech that is too strange to reject."""
+        return Judgement(evidence.scores)
 
     @abstractmethod
     def refitted(self, inputs: np.ndarray, is_target: np.ndarray) -> Self | None:
@@ -60,18 +66,11 @@ class Calibrator(ABC):
         return np.where(llrs > REJECTED, np.where(weights > 0, weights * llrs, 0.0), REJECTED)
 
 
-def _scores(evidence: Evidence) -> np.ndarray:
-    return evidence.scores
-
-
 @dataclass(frozen=True, kw_only=True)
 class LinearCalibrator(Calibrator):
     """Logistic regression on the score alone. `speakerlib calibrate` and the recipes fit one."""
 
     kind = "linear"
-
-    def inputs(self, first_group: Callable[[], Gallery]) -> Inputs:
-        return _scores
 
     def refitted(self, inputs: np.ndarray, is_target: np.ndarray) -> Self | None:
         if not can_calibrate(inputs[None], is_target):
@@ -93,32 +92,34 @@ class QualityCalibrator(Calibrator):
     needs_measures = True
 
     quality: QualityModel
+    pairs: PairModel  # For diarization.
 
-    def inputs(self, first_group: Callable[[], Gallery]) -> Inputs:
-        gallery = first_group()
-        owners = gallery.models.owners[:GALLERY_SAMPLE]
-        stats = GalleryStats()
-        if len(owners) > 1:
-            stats = GalleryStats.of(self.quality.pair_llrs(sample_evidence(gallery)), owners)
-        return partial(self.quality.llrs, stats=stats)
+    def references(self, gallery: Gallery) -> References | None:
+        return references_of(gallery, self.quality)
+
+    def judge(self, evidence: Evidence) -> Judgement:
+        return self.quality.judge(evidence)
 
     def refitted(self, inputs: np.ndarray, is_target: np.ndarray) -> Self:
         return replace(self, calibration=refine_calibration(inputs, is_target))
 
 
-def sample_evidence(gallery: Gallery) -> Evidence:
-    """Tries the directory's first few people on each other, which costs the same however many there are."""
-    directory = gallery.directory
-    return gallery.models.mutual_evidence(directory.statistics(directory.index.group(0)[:GALLERY_SAMPLE]))
-
-
 _KINDS: dict[str, type[Calibrator]] = {kind.kind: kind for kind in (LinearCalibrator, QualityCalibrator)}
+
+
+def _present_records(directory: ModelDirectory) -> Iterator[dict[str, Any]]:
+    """A superseded built-in calibration gets the shipped weights, and keeps its system and the user's affine map."""
+    for record in directory.background.calibrations:
+        if record.get("kind") != SUPERSEDED:
+            yield dict(record)
+        elif (shipped := ModelDirectory.open(_SHIPPED).background).ubm == directory.background.ubm:
+            yield shipped.calibrations[0] | {key: record[key] for key in ("system", "calibration")}
 
 
 def stored_calibrators(directory: ModelDirectory) -> list[Calibrator]:
     """Returns one for each calibrated system. The first is the default."""
     calibrators = []
-    for record in map(dict, directory.background.calibrations):
+    for record in _present_records(directory):
         where = f"{directory.folder / MANIFEST}: calibration"
         kind = record.pop("kind", None)
         require(kind in _KINDS, f"{where} is of the unknown kind {kind}; upgrade speakerlib")

@@ -14,9 +14,8 @@ from speakerlib.frontend.speech import Speech
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.statistics import ByCondition
 from speakerlib.recognition.background import CalibratedBackground
-from speakerlib.recognition.model_set import Pairs
+from speakerlib.recognition.model_set import Evidence, Pairs
 from speakerlib.recognition.policy import FEWEST_FRAMES, Match, People, Policy
-from speakerlib.recognition.quality import GalleryStats
 from speakerlib.runtime.engine import Engine
 from speakerlib.training.enrolment import simulation_of, statistics_by_condition
 
@@ -43,21 +42,25 @@ def _enrolment(ubm: DiagGmm, speech: Speech) -> ByCondition:
     return statistics_by_condition(ubm, frames, speech.copies)
 
 
-def _score_and_llr(background: CalibratedBackground, both: Sequence[Speech], engine: Engine) -> tuple[float, float]:
+def _evidence(background: CalibratedBackground, both: Sequence[Speech], engine: Engine) -> Evidence:
     """Each is enrolled and tried on the other, so their order does not matter."""
     directory = background.directory
     enrolments = list(engine.map(partial(_enrolment, directory.ubm), both))
     models = background.models.enrolled(directory.stacked(enrolments))
     on_the_other = Pairs.each_on(2, np.array([[1], [0]]))
-    evidence = models.evidence(models.frames_of([speech.frames for speech in both]), on_the_other, measured=True)
-    return evidence.scores.mean(), background.calibrator.quality.llrs(evidence, GalleryStats()).mean()
+    return models.evidence(models.frames_of([speech.frames for speech in both]), on_the_other, measured=True)
 
 
 def compare_speech(
     background: CalibratedBackground, both: Sequence[Speech], policy: Policy, engine: Engine
 ) -> Comparison:
     frames = min(speech.speech_frames for speech in both)
-    score, llr = _score_and_llr(background, both, engine) if frames >= FEWEST_FRAMES else (REJECTED, 0.0)
+    score, llr, is_strange = np.array([[REJECTED]]), np.zeros((1, 1)), None
+    if frames >= FEWEST_FRAMES:
+        evidence = _evidence(background, both, engine)
+        llrs, strange = background.calibrator.judge(evidence)
+        score, llr = evidence.scores.mean(keepdims=True), llrs.mean(keepdims=True)
+        is_strange = None if strange is None else strange.any(keepdims=True)
     policy = policy.with_default(background.calibrator.c_fa)
-    [[match]] = policy.matches(People([""]), np.array([[score]]), np.array([[llr]]), np.array([frames]), top=1)
+    [[match]] = policy.matches(People([""]), score, llr, np.array([frames]), 1, is_strange)
     return Comparison(**vars(match))

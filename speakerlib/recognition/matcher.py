@@ -12,10 +12,10 @@ from speakerlib.data.names import speaker_id
 from speakerlib.errors import UnknownSpeakerError, require
 from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.frontend.speech import Speech
-from speakerlib.recognition.calibrator import Inputs, calibrator_for, system_of
+from speakerlib.recognition.calibrator import calibrator_for, system_of
 from speakerlib.recognition.embedding import embedder
 from speakerlib.recognition.gallery import Gallery, groups_holding
-from speakerlib.recognition.model_set import Evidence, ModelSet, Pairs
+from speakerlib.recognition.model_set import Evidence, ModelSet, Pairs, References
 from speakerlib.recognition.policy import FEWEST_FRAMES, NO_SPEECH, Match, People, Policy
 from speakerlib.runtime.engine import Engine, batched
 from speakerlib.scorers.registry import create_scorer
@@ -43,6 +43,7 @@ class Matcher:
         self._tables = Tables(directory.folder)
         self._galleries: dict[tuple[int, Groups], Gallery] = {}
         self._embedders: dict[str, ModelSet] = {}
+        self._found_references: list[References | None] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A remote worker maps the stored tables itself."""
@@ -87,52 +88,50 @@ class Matcher:
     def _shortlist(self) -> int | None:
         return self.system.shortlist or create_scorer(self.system.scorer).shortlist()
 
-    @cached_property
-    def calibration_inputs(self) -> Inputs | None:
-        """The calibrator's first step, for the people of this revision."""
-        if self.calibrator is None:
-            return None
-        return self.calibrator.inputs(lambda: self._galleries.get((1, None)) or self.gallery(groups=(0,)))
+    def _references(self, gallery: Gallery) -> References | None:
+        """They are the same for any groups, so the first gallery to be asked about finds them for all."""
+        if not self._found_references:
+            self._found_references.append(self.calibrator.references(gallery) if self.calibrator else None)
+        return self._found_references[0]
 
-    def evidence(self, models: ModelSet, frames: Frames, pairs: Pairs | None) -> Evidence:
-        """Returns the scores, with whatever else the calibrator needs."""
-        return models.evidence(frames, pairs, measured=bool(self.calibrator and self.calibrator.needs_measures))
+    def evidence(self, gallery: Gallery, frames: Frames, pairs: Pairs | None) -> Evidence:
+        """Returns the scores of these pairs, or else of those who are ranked, with all that the calibrator needs."""
+        models = gallery.ranking_models if pairs is None else gallery.models
+        measured = bool(self.calibrator and self.calibrator.needs_measures)
+        return models.evidence(frames, pairs, measured, self._references(gallery))
 
     def _matches(
         self, gallery: Gallery, people: People, speech: Iterable[Speech], claimed: np.ndarray | None, top: int
     ) -> list[list[Match]]:
         """`claimed` holds the columns of one person's models, and is None for identification."""
-        models = gallery.ranking_models if claimed is None else gallery.models
-        inputs = self.calibration_inputs
+        self._references(gallery)  # They are opened even if there is no speech.
         rankings = []
         for batch in batched(speech, lambda own: len(own.frames), BATCH_FRAMES, gallery.batch_utterances):
-            for own, ranking in zip(batch, self._decide(models, inputs, people, batch, claimed, top), strict=True):
+            for own, ranking in zip(batch, self._decide(gallery, people, batch, claimed, top), strict=True):
                 rankings.append(ranking if own.speech_frames or claimed is not None else [NO_SPEECH])
         return rankings
 
     def _decide(
-        self,
-        models: ModelSet,
-        inputs: Inputs | None,
-        people: People,
-        speech: Sequence[Speech],
-        claimed: np.ndarray | None,
-        top: int,
+        self, gallery: Gallery, people: People, speech: Sequence[Speech], claimed: np.ndarray | None, top: int
     ) -> list[list[Match]]:
         """Scores one batch, calibrates the scores, and applies the policy."""
         if claimed is None or len(claimed):
             pairs = None if claimed is None else Pairs.each_on(len(speech), claimed)
-            evidence = self.evidence(models, _frames_of(speech, models), pairs)
+            evidence = self.evidence(gallery, _frames_of(speech, gallery.models), pairs)
         else:  # The person's enrolment held no speech.
             evidence = Evidence(np.full((len(speech), 1), REJECTED), claimed)
         frames = np.array([len(own.frames) if own.speech_frames >= FEWEST_FRAMES else 0 for own in speech])
-        llrs = self.calibrator.llrs(inputs(evidence), frames) if self.calibrator and inputs else None
+        llrs = is_strange = None
+        if self.calibrator:
+            values, is_strange = self.calibrator.judge(evidence)
+            llrs = self.calibrator.llrs(values, frames)
         if evidence.columns.ndim == 1:
-            return self.policy.matches(people, evidence.scores, llrs, frames, top)
+            return self.policy.matches(people, evidence.scores, llrs, frames, top, is_strange)
         rankings = []
         for row, columns in enumerate(evidence.columns):  # A cascade gives each recording candidates of its own.
-            own_llrs = None if llrs is None else llrs[[row]]
-            rankings += self.policy.matches(people.among(columns), evidence.scores[[row]], own_llrs, frames[[row]], top)
+            own_llrs, own_strange = (None if table is None else table[[row]] for table in (llrs, is_strange))
+            scores = evidence.scores[[row]]
+            rankings += self.policy.matches(people.among(columns), scores, own_llrs, frames[[row]], top, own_strange)
         return rankings
 
 

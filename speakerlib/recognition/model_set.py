@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -37,24 +37,59 @@ class Pairs(NamedTuple):
         return Pairs(np.arange(count)[:, None], models)
 
 
+class Measures(NamedTuple):
+    """What the built-in calibration needs beside the scores."""
+
+    parts: np.ndarray  # (parts, rows, n). Their sum is the score.
+    tests: QualityMeasures  # Of each row's utterance.
+    models: QualityMeasures  # Of the columns.
+
+    def session_cosines(self) -> np.ndarray:
+        if self.models.rows.ndim == 2:
+            return self.tests.session @ self.models.session.T
+        return (self.models.session @ self.tests.session[:, :, None])[..., 0]
+
+
+class References(NamedTuple):
+    """Two or more different enrolled people, on whom every test is tried too."""
+
+    models: "ModelSet"
+    columns: np.ndarray
+    mutual: np.ndarray  # How they score against each other, on average.
+
+
+class ReferenceScores(NamedTuple):
+    parts: np.ndarray  # (parts, rows, references).
+    mutual: np.ndarray
+
+
 class Evidence(NamedTuple):
     """All that a calibrator is told."""
 
     scores: np.ndarray  # (rows, n).
     columns: np.ndarray  # The models behind the scores, as in `Pairs`.
-    # The quality measures of each row's utterance and of the `columns`, if they were asked for and anyone spoke.
-    tests: QualityMeasures | None = None
-    models: QualityMeasures | None = None
+    measures: Measures | None = None  # If they were asked for, and anyone spoke.
+    references: ReferenceScores | None = None
+
+    @property
+    def measured(self) -> Measures:
+        """The measures, of evidence that has them."""
+        assert self.measures
+        return self.measures
 
     def of_rows(self, rows: np.ndarray) -> "Evidence":
-        if self.columns.ndim == 1:
-            return Evidence(self.scores[rows], self.columns, self.tests and self.tests[rows], self.models)
-        measures = (side and side[rows] for side in (self.tests, self.models))
-        return Evidence(self.scores[rows], self.columns[rows], *measures)
+        own = slice(None) if self.columns.ndim == 1 else rows  # Rows may have models of their own.
+        measures = self.measures
+        if measures:
+            measures = Measures(measures.parts[:, rows], measures.tests[rows], measures.models[own])
+        references = self.references and self.references._replace(parts=self.references.parts[:, rows])
+        return Evidence(self.scores[rows], self.columns[own], measures, references)
 
     def of_models(self, chosen: np.ndarray) -> "Evidence":
-        """Returns some columns, of evidence whose rows all have the same models."""
-        return Evidence(self.scores[:, chosen], self.columns[chosen], self.tests, self.models and self.models[chosen])
+        """Returns some columns, of measured evidence whose rows all have the same models."""
+        parts, tests, models = self.measured
+        measures = Measures(parts[:, :, chosen], tests, models[chosen])
+        return Evidence(self.scores[:, chosen], self.columns[chosen], measures, self.references)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +127,17 @@ class ModelSet:
         threads = min(self.engine.threads, available_cores()) if is_alone else 1
         return Batch(frames, self.ubm, self.system.top_c, self.selector, threads, self.system.frame_step)
 
-    def evidence(self, frames: Frames, pairs: Pairs | None = None, measured: bool = False) -> Evidence:
+    def evidence(
+        self, frames: Frames, pairs: Pairs | None = None, measured: bool = False, references: References | None = None
+    ) -> Evidence:
         """Scores these pairs or, without any, each utterance on everyone whom a cascade does not prune.
 
-        `measured` asks for the quality measures too. An utterance without frames gets REJECTED.
+        `measured` asks for the measures too, and for the scores of any `references`. An utterance without frames
+        gets REJECTED.
         """
         is_spoken = np.diff(frames.starts) > 0
         if is_spoken.all():
-            return self.evidence_of(self.batch(frames), pairs, measured)
+            return self.evidence_of(self.batch(frames), pairs, measured, references)
         kept = is_spoken[pairs.utterances[:, 0]] if pairs else is_spoken
         if not kept.any():
             columns = pairs.models if pairs else self._everyone
@@ -110,20 +148,22 @@ class ModelSet:
             pairs = Pairs(
                 numbers[pairs.utterances[kept]], pairs.models[kept] if pairs.models.ndim > 1 else pairs.models
             )
-        evidence = self.evidence_of(self.batch(frames.spoken()), pairs, measured)
+        evidence = self.evidence_of(self.batch(frames.spoken()), pairs, measured, references)
         evidence = evidence.of_rows(np.maximum(np.cumsum(kept) - 1, 0))
         evidence.scores[~kept] = REJECTED
         return evidence
 
-    def evidence_of(self, batch: Batch, pairs: Pairs | None = None, measured: bool = False) -> Evidence:
+    def evidence_of(
+        self, batch: Batch, pairs: Pairs | None = None, measured: bool = False, references: References | None = None
+    ) -> Evidence:
         """Does the work of `evidence`, for a batch that may be shared with other sets."""
         if pairs is None and isinstance(self.scorer, Cascade):
-            columns, scores = self.scorer.score_candidates(self.arrays, batch, len(self.owners))
+            columns, parts = self.scorer.score_candidates(self.arrays, batch, len(self.owners))
             pairs = Pairs.each_on(len(batch), columns)
         else:
-            scores = self._raw_scores(batch, pairs)
+            parts = self._raw_parts(batch, pairs)
             pairs = pairs or Pairs.each_on(len(batch), self._everyone)
-        scores = np.maximum(scores, REJECTED, dtype=np.float64)
+        scores = np.maximum(reduce(np.add, parts), REJECTED, dtype=np.float64)
         problem = f"the scorer {type(self.scorer).__name__} returned a score that is NaN or infinite"
         require(scores.max(initial=0) < np.inf, problem)
         if self.normaliser:
@@ -132,18 +172,28 @@ class ModelSet:
         if not measured:
             return Evidence(scores, pairs.models)
         tests, models = self._measures(batch)
-        if pairs.models is not self._everyone:  # A large gallery's measures are not copied.
+        has_everyone = pairs.models is self._everyone
+        if not has_everyone:  # A large gallery's measures are not copied.
             models = models[pairs.models]
-        return Evidence(scores, pairs.models, tests[pairs.utterances[:, 0]], models)
+        measures = Measures(np.array(parts, np.float32), tests[pairs.utterances[:, 0]], models)
+        if references is None:
+            return Evidence(scores, pairs.models, measures)
+        if has_everyone and references.models is self:
+            against = measures.parts[:, :, references.columns]
+        else:
+            on_references = Pairs(pairs.utterances, references.columns)
+            against = np.array(references.models._raw_parts(batch, on_references), np.float32)
+        return Evidence(scores, pairs.models, measures, ReferenceScores(against, references.mutual))
 
-    def _raw_scores(self, batch: Batch, pairs: Pairs | None) -> np.ndarray:
+    def _raw_parts(self, batch: Batch, pairs: Pairs | None) -> list[np.ndarray]:
         chosen = pairs or ...
         wanted = np.zeros((len(batch), len(self.owners)), bool)
         wanted[chosen] = True
-        scores = np.asarray(self.scorer.score(self.arrays.wanting(wanted), batch, wanted))
-        problem = f"the scorer {type(self.scorer).__name__} returned the shape {scores.shape}, not {wanted.shape}"
-        require(scores.shape == wanted.shape, problem)
-        return scores[chosen]
+        parts = self.scorer.score_parts(self.arrays.wanting(wanted), batch, wanted)
+        for part in parts:
+            problem = f"the scorer {type(self.scorer).__name__} returned the shape {part.shape}, not {wanted.shape}"
+            require(part.shape == wanted.shape, problem)
+        return [part[chosen] for part in parts]
 
     def _measures(self, batch: Batch) -> tuple[QualityMeasures, QualityMeasures]:
         """Returns those of the utterances, and those of all models."""
@@ -156,10 +206,10 @@ class ModelSet:
             tests.rows[number] = np.median(self.scorer.traits(self.arrays, self.batch(excerpts))[0].rows, axis=0)
         return tests, models
 
-    def mutual_evidence(self, statistics: Statistics) -> Evidence:
-        """Tries the speech that the first models were enrolled from, given as its statistics, on each of those."""
+    def mutual_evidence(self, statistics: Statistics, columns: np.ndarray | None = None) -> Evidence:
+        """Tries the speech that these models, or all, were enrolled from on each of them. It is given as statistics."""
         batch = Batch.of_totals(statistics.totals(self.ubm), self.ubm)
-        return self.evidence_of(batch, Pairs.each_on(len(batch), np.arange(len(batch))), measured=True)
+        return self.evidence_of(batch, None if columns is None else Pairs.each_on(len(batch), columns), measured=True)
 
     def score(self, frames: Frames) -> np.ndarray:
         """Returns the scores of all (utterances, models)."""
@@ -169,7 +219,7 @@ class ModelSet:
 
     def best(self, frames: Frames, top: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns each utterance's `top` models and their scores, best first."""
-        scores, columns, _, _ = self.evidence(frames)
+        scores, columns, *_ = self.evidence(frames)
         order = best_columns(scores, top)
         columns = np.broadcast_to(columns, scores.shape)
         return np.take_along_axis(columns, order, axis=1), np.take_along_axis(scores, order, axis=1)

@@ -16,6 +16,10 @@ FEWEST_FRAMES = 15  # Fewer told speakers apart no better than chance.
 
 Decision = Literal["accept", "reject", "undecided", "too_little_speech"]
 
+# The reasons for an undecided match.
+UNCALIBRATED = "the models have no calibration for this system"
+TOO_STRANGE = "the audio is too unlike the speech that the calibration has learnt from"
+
 
 @dataclass(frozen=True)
 class Match:
@@ -23,11 +27,12 @@ class Match:
 
     candidate: str  # Empty when identifying a recording that holds no speech.
     score: float
-    decision: Decision  # Undecided without a calibration or a threshold.
+    decision: Decision
     llr: float | None = None  # The natural log of the likelihood ratio, this speaker against another.
     probability: float | None = None
     p_unknown: float | None = None  # The probability of none of the candidates.
     several_voices: bool = False  # Then one name cannot be the whole answer, and a timeline can.
+    reason: str | None = None  # Why the decision is undecided.
 
     @property
     def accepted(self) -> bool | None:
@@ -85,6 +90,13 @@ def posteriors(llrs: np.ndarray, prior: float, population: int) -> tuple[np.ndar
     return weights[:, :-1], weights[:, -1]
 
 
+def _undecided_if_rejected(ranking: list[Match]) -> list[Match]:
+    """That strange speech fits no one well enough does not show that its speaker is a stranger."""
+    if ranking[0].decision != "reject":
+        return ranking
+    return [replace(match, decision="undecided", reason=TOO_STRANGE) for match in ranking]
+
+
 @dataclass(frozen=True)
 class Policy:
     """How to decide: by the least expected cost, or by a threshold on the score."""
@@ -106,11 +118,17 @@ class Policy:
         return self if self.has_own_c_fa else Policy(replace(self.costs, c_fa=c_fa), self.threshold)
 
     def matches(
-        self, people: People, scores: np.ndarray, llrs: np.ndarray | None, frames: np.ndarray, top: int
+        self,
+        people: People,
+        scores: np.ndarray,
+        llrs: np.ndarray | None,
+        frames: np.ndarray,
+        top: int,
+        is_strange: np.ndarray | None = None,
     ) -> list[list[Match]]:
         """Returns each test's `top` people, best first. Only the first can be accepted.
 
-        `scores` and `llrs` are (tests, models), and `frames` counts the speech in each test.
+        `scores`, `llrs` and `is_strange` are (tests, models), and `frames` counts the speech in each test.
         """
         scores = order = people.best_scores(scores)
         figures = [scores]
@@ -123,14 +141,20 @@ class Policy:
         best = best_columns(order, top)
         tests = np.arange(len(best))[:, None]
         best_figures = np.stack([figure[tests, best] for figure in figures], axis=-1)
-        return [
+        rankings = [
             [self._match(people.names[person], rank, length, *own[rank]) for rank, person in enumerate(ranking)]
             for ranking, own, length in zip(best.tolist(), best_figures.tolist(), frames.tolist(), strict=True)
         ]
+        if is_strange is not None and self.threshold is None:
+            for test in np.flatnonzero(people.best_scores(is_strange)[tests, best[:, :1]]):
+                rankings[test] = _undecided_if_rejected(rankings[test])
+        return rankings
 
     def _match(self, key: str, rank: int, frames: int, score: float, *belief: Any) -> Match:
         """`belief` is the LLR, the probability and that of a stranger, if there is a calibration."""
         decision = self.decide(score, frames, *belief[1:])
+        if decision == "undecided":
+            return Match(display_name(key), score, decision, reason=UNCALIBRATED)
         return Match(display_name(key), score, "reject" if rank and decision == "accept" else decision, *belief)
 
     def decide(self, score: float, frames: int, probability: float | None = None, p_unknown: float = 1.0) -> Decision:

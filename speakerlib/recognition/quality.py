@@ -1,11 +1,12 @@
-"""The model behind the built-in calibration, which heeds both sides' lengths and conditions, and who is enrolled.
+"""The model behind the built-in calibration. It weighs a score's parts by both sides' lengths and conditions.
 
 Whatever two recordings share and the background lacks, such as a room or a language, looks like one voice. The
-quality measures of the two sides show some of that, and the enrolled people's LLRs against each other show more.
+quality measures of the two sides show some of that. The gallery's reference people show more, by their scores against
+each other and against the test.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,121 +15,142 @@ from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.gmm.measures import LONGEST_FRAMES, QualityMeasures
 from speakerlib.recognition.model_set import Evidence
 
-GALLERY_SAMPLE = 16  # So many people's LLRs against each other are enough to know a gallery by.
 _SAME_VOICE = 6.0  # Above this LLR, two names are taken for one person, who says nothing about strangers.
-_DOUBT = 1.5  # What a foreign session takes from an LLR, unless other people show how such audio scores.
-_EXCESS_SCALE = 0.03  # So much energy beyond the limit leaves a third of an LLR.
+_USUAL_FRAMES = 500
+_ENROLMENT_MARGIN = 0.15  # An enrolment's energy varies less than a test's, so less of it is strange.
+_OVERLAP_PER_EXCESS = 4.0  # The stranger the speech, the more of it an impostor's model explains.
+_OWN_OVERLAP = 0.6  # Speech that is in the enrolment passes this.
+_UNPROVEN_SHARE = 0.001  # What is left of an LLR that cannot be believed. It keeps the candidates in their order.
 
-Terms = Sequence[np.ndarray | float]  # Each broadcasts to (tests, models).
-
-
-def length_terms(side: QualityMeasures) -> list[np.ndarray]:
-    frames = np.minimum(side.frames, LONGEST_FRAMES)
-    return [np.log(frames), frames**-0.5]
-
-
-def sides_of(evidence: Evidence) -> tuple[QualityMeasures, QualityMeasures]:
-    """Returns the measures of the tests and of the models, from evidence that has them."""
-    assert evidence.tests and evidence.models
-    return evidence.tests, evidence.models
+PARTS = ("isv", "ivector", "linear")  # Of the built-in score.
+FACTORS = (*PARTS, "sessions", "likenesses", "constant")
+_SIDE = ("length", "shortness", "energy", "voice_energy", "coverage", "offset", "likeness")
+_OF_GALLERY = ("gallery", *(f"rival_{name}" for name in PARTS), *(f"mutual_{name}" for name in (*PARTS, "sessions")))
+TEST_TERMS = ("one", *_OF_GALLERY, *(f"test_{name}" for name in _SIDE))
+MODEL_TERMS = tuple(f"model_{name}" for name in _SIDE)
 
 
-def pair_terms(evidence: Evidence) -> Terms:
-    """Returns each side's length and conditions, and how alike their sessions are."""
-    tests, models = sides_of(evidence)
-    of_tests, of_models = ([*length_terms(side), *side.conditions] for side in (tests, models))
-    session_cosines = (models.session @ tests.session[:, :, None])[..., 0]
-    return [*(term[:, None] for term in of_tests), *of_models, session_cosines]
+class Terms(NamedTuple):
+    """Stacks of arrays, each of which broadcasts to (tests, models)."""
+
+    tests: np.ndarray  # The TEST_TERMS.
+    models: np.ndarray  # The MODEL_TERMS.
+    factors: np.ndarray  # The FACTORS.
 
 
-class GalleryStats(NamedTuple):
-    """The mean LLR that different enrolled people get against each other. A lone person has none."""
+def side_terms(side: QualityMeasures, home: np.ndarray) -> np.ndarray:
+    """Returns the terms in `_SIDE`. The likeness is about 1 for plain read speech, and 0 for an unrelated session."""
+    share = np.minimum(side.frames, LONGEST_FRAMES) / _USUAL_FRAMES
+    return np.array([np.log(share), share**-0.5, *side.conditions, side.session @ home])
 
-    people: int = 0
-    mean: float = 0.0
 
-    @staticmethod
-    def of(mutual: np.ndarray, owners: Sequence[str]) -> "GalleryStats":
-        """`mutual` is the square matrix of `pair_llrs` of each model's speech against each model."""
-        names = np.array(owners)
-        differ = (names[:, None] != names) & (mutual + mutual.T < 2 * _SAME_VOICE)
-        if not differ.any():
-            return GalleryStats()
-        return GalleryStats(len(set(names[differ.any(axis=0)])), float(mutual[differ].mean()))
+def mutual_means(mutual: Evidence) -> np.ndarray:
+    """Returns the mean of each part and of the sessions' cosine, over the pairs of different people."""
+    tables = np.array([*mutual.measured.parts, mutual.measured.session_cosines()])
+    return tables[:, ~np.eye(len(mutual.scores), dtype=bool)].mean(axis=1)
 
-    @property
-    def pairs(self) -> int:
-        return self.people * (self.people - 1) // 2
 
-    def terms(self, tests: QualityMeasures) -> Terms:
-        """The mean counts for more the more people it is of."""
-        from_two, from_three = (max(0, self.people - few) / (self.people + 2) for few in (0, 2))
-        return [from_two, from_three, from_two * self.mean, from_three * self.mean, length_terms(tests)[0][:, None]]
+def _gallery_terms(evidence: Evidence) -> np.ndarray:
+    """Returns the terms in `_OF_GALLERY` for each test. They count for more the more reference people there are."""
+    terms = np.zeros((len(_OF_GALLERY), len(evidence.scores)), np.float32)
+    if evidence.references is None:
+        return terms
+    parts, mutual = evidence.references
+    people = parts.shape[2]
+    # The test's best reference may be the speaker, and is left out of its rivals.
+    best = parts[:, np.arange(parts.shape[1]), parts.sum(axis=0).argmax(axis=1)]
+    terms[0] = 1
+    terms[1 : 1 + len(PARTS)] = (parts.sum(axis=2) - best) / (people - 1)
+    terms[1 + len(PARTS) :] = mutual[:, None]
+    return terms * (1 - 1 / people)
 
 
 @dataclass(frozen=True)
-class Stage:
-    """LLR = exp(slope) * score + offset, where both are linear in some terms. The last weights are the constants."""
+class Domain:
+    """What the speech was like that the calibration has learnt from."""
 
-    lowest: tuple[float, ...]  # Terms are held to the range that was learnt from.
+    home: tuple[float, ...]  # The mean session of plain read speech, over its squared length.
+    limit: tuple[float, ...]  # The most energy that it has: weights of the length and the shortness, and a constant.
+    lowest: tuple[float, ...]  # A side's terms are held to the range that was learnt from.
     highest: tuple[float, ...]
-    slope: tuple[float, ...]
-    offset: tuple[float, ...]
 
-    def apply(self, scores: np.ndarray, terms: Terms) -> np.ndarray:
-        slope: np.ndarray | float = self.slope[-1]
-        offset: np.ndarray | float = self.offset[-1]
-        for number, term in enumerate(terms):
-            held = np.minimum(np.maximum(term, self.lowest[number]), self.highest[number])
-            slope = slope + self.slope[number] * held
-            offset = offset + self.offset[number] * held
-        return np.exp(slope) * scores + offset
+    @cached_property
+    def _arrays(self) -> list[np.ndarray]:
+        return [np.array(values, np.float32) for values in (self.home, self.lowest, self.highest)]
 
+    def terms(self, evidence: Evidence) -> Terms:
+        home, lowest, highest = self._arrays
+        measured = evidence.measured
+        sides = QualityMeasures(measured.tests.rows[:, None]), measured.models
+        tests, models = (side_terms(side, home).T.clip(lowest, highest).T for side in sides)
+        models = models.reshape(len(models), -1, models.shape[-1])
+        likenesses = tests[-1] * models[-1]
+        factors = np.array([*measured.parts, measured.session_cosines(), likenesses, np.ones_like(likenesses)])
+        of_tests = np.concatenate([np.ones_like(tests[:1]), _gallery_terms(evidence)[:, :, None], tests])
+        return Terms(of_tests, models, factors)
 
-@dataclass(frozen=True)
-class DomainCheck:
-    """Tells how far speech lies from that which the calibration has learnt from."""
+    def excess(self, evidence: Evidence) -> np.ndarray:
+        """Returns each pair's energy beyond the limit, which is above 0 for speech that is too strange to judge."""
 
-    limit: tuple[float, ...]  # The most energy that such speech has: weights of the `length_terms`, and a constant.
-    home: tuple[float, ...]  # The mean session of the clean speech that it has learnt most from.
+        def above_limit(side: QualityMeasures) -> np.ndarray:
+            of_length, of_shortness, constant = self.limit
+            share = np.minimum(side.frames, LONGEST_FRAMES) / _USUAL_FRAMES
+            return side.energy - (of_length * np.log(share) + of_shortness * share**-0.5 + constant)
 
-    def excess(self, side: QualityMeasures) -> np.ndarray:
-        """Returns the energy beyond the limit, which is above 0 for speech that is too strange to judge."""
-        return side.energy - np.tensordot(self.limit[:-1], length_terms(side), 1) - self.limit[-1]
-
-    def _likeness(self, side: QualityMeasures) -> np.ndarray:
-        """Returns about 1 for a session like the mean one, and 0 for one that has nothing in common with it."""
-        return side.session @ self.home / np.dot(self.home, self.home)
-
-    def tempered(self, llrs: np.ndarray, evidence: Evidence, stats: GalleryStats) -> np.ndarray:
-        """Audio that is unlike the background can still speak against a match, but less and less for one."""
-        tests, models = sides_of(evidence)
-        # What one side alone has cannot pass for a shared voice, so the more familiar side counts.
-        likeness = np.maximum(self._likeness(tests)[:, None], self._likeness(models)).clip(0, 1)
-        doubted = llrs - _DOUBT * (1 - likeness) / (1 + stats.pairs)
-        # The best model's excess counts for all, so that their order stays.
-        of_best = np.broadcast_to(self.excess(models), llrs.shape)[np.arange(len(llrs)), doubted.argmax(axis=1)]
-        return discounted(doubted, (self.excess(tests) + of_best)[:, None] / 2)
+        tests, models = above_limit(evidence.measured.tests), above_limit(evidence.measured.models)
+        return np.maximum((tests[:, None] + models) / 2, models + _ENROLMENT_MARGIN)
 
 
-def discounted(llrs: np.ndarray, excess: np.ndarray) -> np.ndarray:
-    """LLRs that speak for a match fade to 0 as the speech gets too strange to judge."""
-    return np.minimum(llrs, llrs * np.exp(-np.maximum(excess, 0) / _EXCESS_SCALE))
+def _believed(llrs: np.ndarray, evidence: Evidence, excess: np.ndarray) -> np.ndarray:
+    """Strange speech cannot speak for a match, unless the model explains more of it than an impostor's could."""
+    measured = evidence.measured
+    energy = np.maximum(measured.tests.energy[:, None], measured.models.energy)
+    overlap = measured.parts[PARTS.index("linear")] / np.exp(energy)
+    is_unproven = (excess > 0) & (overlap < np.minimum(_OVERLAP_PER_EXCESS * excess, _OWN_OVERLAP))
+    return np.where(is_unproven, np.minimum(llrs, _UNPROVEN_SHARE * llrs), llrs)
+
+
+class Judgement(NamedTuple):
+    """Arrays of (tests, models)."""
+
+    values: np.ndarray  # What a calibrator's affine map takes.
+    is_strange: np.ndarray | None = None  # Whether the speech is too strange to reject, if any is.
 
 
 @dataclass(frozen=True)
 class QualityModel:
-    pair: Stage
-    gallery: Stage
-    domain: DomainCheck
+    """LLR = exp(slope) * (the sum of the FACTORS, each times its coefficient) + offset.
 
-    def pair_llrs(self, evidence: Evidence) -> np.ndarray:
-        """Returns the LLRs by the two sides alone."""
-        return self.pair.apply(evidence.scores, pair_terms(evidence))
+    The slope, the offset and each coefficient are weighted sums of some terms, which `weights` names.
+    """
 
-    def llrs(self, evidence: Evidence, stats: GalleryStats) -> np.ndarray:
-        """Returns the LLRs in a gallery. A score that is REJECTED stays so."""
-        if evidence.tests is None:  # No one spoke.
-            return evidence.scores
-        llrs = self.gallery.apply(self.pair_llrs(evidence), stats.terms(evidence.tests))
-        return np.where(evidence.scores > REJECTED, self.domain.tempered(llrs, evidence, stats), REJECTED)
+    weights: dict[str, dict[str, float]]
+    domain: Domain
+
+    @cached_property
+    def _matrices(self) -> list[np.ndarray]:
+        sums = [self.weights[name] for name in ("slope", "offset", *FACTORS)]
+        return [
+            np.array([[own.get(term, 0) for term in terms] for own in sums], np.float32)
+            for terms in (TEST_TERMS, MODEL_TERMS)
+        ]
+
+    def judge(self, evidence: Evidence) -> Judgement:
+        """Returns the LLRs, as if no one else were enrolled unless the evidence has references. REJECTED stays so."""
+        if evidence.measures is None:  # No one spoke.
+            return Judgement(evidence.scores)
+        terms = self.domain.terms(evidence)
+        of_tests, of_models = self._matrices
+        sums = np.einsum("st,trn->srn", of_tests, terms.tests) + np.einsum("st,trn->srn", of_models, terms.models)
+        llrs = np.exp(sums[0]) * (sums[2:] * terms.factors).sum(axis=0) + sums[1]
+        excess = self.domain.excess(evidence)
+        is_strange = excess > 0 if excess.max() > 0 else None
+        if is_strange is not None:
+            llrs = _believed(llrs, evidence, excess)
+        return Judgement(np.where(evidence.scores > REJECTED, llrs.astype(float), REJECTED), is_strange)
+
+    def different_people(self, mutual: Evidence) -> np.ndarray:
+        """Returns the numbers of the models that sound like no earlier one, from each one's speech against each."""
+        llrs = self.judge(mutual).values
+        is_repeat = np.tril(llrs + llrs.T > 2 * _SAME_VOICE, -1).any(axis=1)
+        return np.flatnonzero(~is_repeat)

@@ -192,8 +192,8 @@ def score_trials(
 
 
 def _trial_inputs(matcher: Matcher, frames: Frames, pairs: Pairs) -> np.ndarray:
-    assert matcher.calibration_inputs
-    return matcher.calibration_inputs(matcher.evidence(matcher.gallery().models, frames, pairs))
+    assert matcher.calibrator
+    return matcher.calibrator.judge(matcher.evidence(matcher.gallery(), frames, pairs)).values
 
 
 def calibration_inputs(matcher: Matcher, data: Tests, trials: Trials) -> np.ndarray:

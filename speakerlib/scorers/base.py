@@ -210,6 +210,14 @@ class Scorer(ABC):
         """Returns the scores of a shortlist: row u is for the speakers columns[u], whom `wanted` marks."""
         return np.take_along_axis(self.score(models, batch, wanted), columns, axis=1)
 
+    def score_parts(
+        self, models: ModelArrays, batch: Batch, wanted: np.ndarray, columns: np.ndarray | None = None
+    ) -> list[np.ndarray]:
+        """Returns arrays whose sum is `score` or, with `columns`, `score_listed`. A fusion has several."""
+        if columns is None:
+            return [np.asarray(self.score(models, batch, wanted))]
+        return [self.score_listed(models, batch, wanted, columns)]
+
     def shared(self, ubm: DiagGmm) -> Arrays:
         """Arrays that all speakers share. `score` finds them in `models` too."""
         return {}

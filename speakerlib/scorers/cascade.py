@@ -67,10 +67,10 @@ class Cascade(Scorer):
         np.put_along_axis(kept, columns, True, axis=1)
         return columns, kept
 
-    def score_candidates(self, models: ModelArrays, batch: Batch, speakers: int) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each utterance's candidates and their scores. The other speakers cost next to nothing."""
+    def score_candidates(self, models: ModelArrays, batch: Batch, speakers: int) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Returns each utterance's candidates and their `score_parts`. The other speakers cost next to nothing."""
         columns, kept = self._candidates(models, batch, speakers)
-        return columns, self.fine.score_listed(models.of_child("fine").wanting(kept), batch, kept, columns)
+        return columns, self.fine.score_parts(models.of_child("fine").wanting(kept), batch, kept, columns)
 
     def score(self, models: ModelArrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
         # Everyone is ranked, wanted or not, so that a trial's score does not depend on the other trials.

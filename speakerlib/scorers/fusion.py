@@ -1,6 +1,7 @@
 """A weighted sum of two scorers, which share one batch and so its alignment and statistics."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar
 
 import numpy as np
@@ -44,14 +45,14 @@ class Fusion(Scorer):
         return self.first.traits(models.of_child("first"), batch)
 
     def score(self, models: ModelArrays, batch: Batch, wanted: np.ndarray) -> np.ndarray:
-        first = self.first.score(models.of_child("first"), batch, wanted)
-        second = self.second.score(models.of_child("second"), batch, wanted)
-        return first + self.weight * second
+        return reduce(np.add, self.score_parts(models, batch, wanted))
 
-    def score_listed(self, models: ModelArrays, batch: Batch, wanted: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        first = self.first.score_listed(models.of_child("first"), batch, wanted, columns)
-        second = self.second.score_listed(models.of_child("second"), batch, wanted, columns)
-        return first + self.weight * second
+    def score_parts(
+        self, models: ModelArrays, batch: Batch, wanted: np.ndarray, columns: np.ndarray | None = None
+    ) -> list[np.ndarray]:
+        first = self.first.score_parts(models.of_child("first"), batch, wanted, columns)
+        second = self.second.score_parts(models.of_child("second"), batch, wanted, columns)
+        return [*first, *(self.weight * part for part in second)]
 
 
 @dataclass(frozen=True)

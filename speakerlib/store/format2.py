@@ -6,6 +6,8 @@ import msgspec
 
 from speakerlib.store.records import Digest, Manifest, Recording, Speaker, unsealed
 
+SUPERSEDED = "quality-1"  # The kind of format 2's built-in calibration.
+
 
 class _Speaker(msgspec.Struct):
     name: str
@@ -34,11 +36,9 @@ def upgraded_background(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _upgraded_calibration(record: dict[str, Any]) -> dict[str, Any]:
-    quality = record.pop("quality", None)
-    if not quality:
-        return record | {"kind": "linear"}
-    parts = {"pair": quality["pair"], "gallery": quality["company"], "domain": quality["familiarity"]}
-    return record | {"kind": "quality", "quality": parts}
+    """The weights of the built-in calibration are dropped, since better ones have replaced them."""
+    is_builtin = record.pop("quality", None)
+    return record | {"kind": SUPERSEDED if is_builtin else "linear"}
 
 
 def upgraded_manifest(data: bytes) -> Manifest:

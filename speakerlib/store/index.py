@@ -41,8 +41,15 @@ class Index:
             self._groups[number] = self._decode(self._read(self.manifest.groups[number]))
         return self._groups[number]
 
+    def in_bucket_order(self) -> Iterator[Speaker]:
+        """Yields the models in an order that only their names decide. The first few cost one file each to read."""
+        for number in sorted(self.manifest.buckets):
+            yield from filter(None, map(self.get, sorted(self._numbered_bucket(number))))
+
     def _bucket(self, name: str) -> Bucket:
-        number = bucket_number(name)
+        return self._numbered_bucket(bucket_number(name))
+
+    def _numbered_bucket(self, number: int) -> Bucket:
         if number not in self._buckets:
             stored = self.manifest.buckets.get(number)
             self._buckets[number] = msgspec.json.decode(self._read(stored), type=Bucket) if stored else {}

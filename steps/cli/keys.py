@@ -120,7 +120,7 @@ DCF = (
 DECISION = (
     Key("p_target", "0.5", "the prior that a claim is true, or that the voice is enrolled"),
     _C_MISS,
-    Key("c_fa", "X", "the cost of accepting a wrong one; 3.5 with the built-in background, and otherwise 1"),
+    Key("c_fa", "X", "the cost of accepting a wrong one; 4 with the built-in background, and otherwise 1"),
     THRESHOLD,
 )
 

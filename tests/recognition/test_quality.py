@@ -4,14 +4,14 @@ import pytest
 from speakerlib.evaluation.calibration import UNCHANGED, refine_calibration
 from speakerlib.evaluation.detection import cllr
 from speakerlib.gmm.measures import QualityMeasures
-from speakerlib.recipes.builtin.fitting import fit_quality, gallery_stats
+from speakerlib.recipes.builtin.fitting import fit_pairs, fit_quality
 from speakerlib.recipes.builtin.scenes import Scene
-from speakerlib.recognition.model_set import Evidence
-from speakerlib.recognition.quality import GalleryStats
+from speakerlib.recognition.model_set import Evidence, Measures
 
 
 def evidence_of(scores, tests, models):
-    return Evidence(scores, np.arange(scores.shape[1]), tests, models)
+    shares = np.random.default_rng(0).dirichlet([30] * 3, scores.shape).transpose(2, 0, 1)
+    return Evidence(scores, np.arange(scores.shape[1]), Measures(shares * scores, tests, models))
 
 
 def measures(random, frames):
@@ -28,51 +28,60 @@ def scene(random, shift):
     noise = random.normal(size=(60, 10)) * (12 / frames[:, None] ** 0.5).clip(0.5)
     scores = shift + 2 * (owners[:, None] == np.arange(10)) + noise
     mutual = shift + 2 * np.eye(10) + random.normal(0, 0.3, (10, 10))
-    return Scene(
-        evidence_of(scores, measures(random, frames), people), evidence_of(mutual, people, people), owners, frames / 100
-    )
+    tests = evidence_of(scores, measures(random, frames), people)
+    return Scene(tests, evidence_of(mutual, people, people), owners, np.zeros(60, bool), frames / 100)
 
 
 @pytest.fixture(scope="module")
-def quality():
+def lessons():
     random = np.random.default_rng(0)
-    return fit_quality([(scene(random, random.uniform(0, 1.5)), 1.0) for _ in range(40)])
+    return [(scene(random, random.uniform(0, 1.5)), 1.0) for _ in range(40)]
 
 
-def test_the_same_score_counts_for_more_with_more_speech(quality):
+@pytest.fixture(scope="module")
+def quality(lessons):
+    return fit_quality(lessons, home=np.ones(8))
+
+
+def test_the_same_score_counts_for_more_with_more_speech(quality, lessons):
     random = np.random.default_rng(1)
-    evidence = evidence_of(np.full((2, 1), 3.0), measures(random, [25.0, 900.0]), measures(random, [900.0]))
-    short, long = quality.llrs(evidence, GalleryStats())[:, 0]
-    assert 0 < 2 * short < long
+    tests, people = measures(random, [25.0, 900.0]), measures(random, [900.0])
+    tests.rows[:, 1] = people.rows[:, 1] = -0.1
+    evidence = evidence_of(np.full((2, 1), 3.0), tests, people)
+    for llrs in (quality.judge(evidence).values, fit_pairs(lessons).llrs(evidence)):
+        short, long = llrs[:, 0]
+        assert 0 < 2 * short < long
 
 
 @pytest.mark.parametrize("shift", [0.0, 1.5])
 def test_the_enrolled_people_reveal_a_shared_room(quality, shift):
     new = scene(np.random.default_rng(2), shift)
+    everyone = np.arange(10)
+    is_target = new.owners[:, None] == everyone
     alone, in_gallery = (
-        cllr(quality.llrs(new.tests, stats).ravel(), new.is_target.ravel())
-        for stats in (GalleryStats(), gallery_stats(new, quality.pair, np.arange(10)))
+        cllr(quality.judge(evidence).values.ravel(), is_target.ravel())
+        for evidence in (new.tests, new.in_gallery(everyone, everyone))
     )
     assert in_gallery < 0.9 * alone
 
 
-def test_unfamiliar_audio_loses_its_confidence_but_may_still_be_rejected(quality):
+def test_strange_audio_cannot_speak_for_a_match_and_keeps_the_order(quality):
     random = np.random.default_rng(3)
-    tests = measures(random, [900.0, 900.0])
-    tests.rows[1, 1] += 2
-    familiar, strange = quality.llrs(
-        evidence_of(np.array([[4.0, -1.0]] * 2), tests, measures(random, [900.0] * 2)), GalleryStats()
-    )
+    tests, people = measures(random, [900.0, 900.0]), measures(random, [900.0] * 3)
+    tests.rows[:, 1] = 0, 2
+    people.rows[:, 1] = 0
+    (familiar, strange), is_strange = quality.judge(evidence_of(np.array([[4.0, 3.0, -1.0]] * 2), tests, people))
+    assert is_strange.tolist() == [[False] * 3, [True] * 3]
     assert familiar[0] > 3
-    assert 0 <= strange[0] < 0.01
-    assert strange[1] < -3
+    assert 0 < strange[1] < strange[0] < 0.1
+    assert strange[2] < -3
 
 
-def test_one_person_under_two_names_or_with_two_models_says_nothing_of_strangers():
-    twins = np.array([[20.0, 15, -4], [15, 20, -2], [-4, -2, 20]])
-    assert GalleryStats.of(twins, ["a", "b", "c"]) == GalleryStats(3, -3.0)
-    assert GalleryStats.of(twins[:2, :2], ["a", "b"]) == GalleryStats()
-    assert GalleryStats.of(twins[1:, 1:], ["b", "b"]) == GalleryStats()
+def test_one_person_under_two_names_counts_once_among_the_references(quality):
+    people = measures(np.random.default_rng(4), [900.0] * 3)
+    people.rows[:, 1] = 0
+    twins = np.array([[5.0, 4, 0], [4, 5, 0], [0, 0, 5]])
+    assert quality.different_people(evidence_of(twins, people, people)).tolist() == [0, 2]
 
 
 def test_trials_refine_a_calibration_as_far_as_they_are_many():

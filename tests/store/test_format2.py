@@ -26,7 +26,11 @@ def answers(request):
 def assert_ranking(expected, system=None):
     matches = Recognizer("models", system=system).rank(STORED / "test.wav", top=9)
     assert [match.candidate for match in matches] == list(expected)
+    is_builtin = Recognizer("models").costs.c_fa > 1
     for match, figures in zip(matches, expected.values(), strict=True):
+        if is_builtin and system is None:  # Its calibration has been replaced since.
+            figures = {"score": figures["score"]}
+            assert (match.llr > 0) == (match.candidate == next(iter(expected)))
         assert {name: getattr(match, name) for name in figures} == pytest.approx(figures, abs=2e-3)
 
 
