@@ -1,7 +1,7 @@
 """speakerlib add"""
 
 from speakerlib.steps.cli import keys
-from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.command import ENROLLING, Command, Form
 from speakerlib.steps.cli.job import Job
 
 _TURNS = keys.path_key("turns", "FILE", "a timeline of the recording: any RTTM, or what timeline wrote with out=")
@@ -34,4 +34,5 @@ COMMAND = Command(
         Form(add, [keys.MODELS, keys.SPEAKER, keys.AUDIO], [keys.CHANNEL]),
         Form(add, [keys.MODELS, keys.SPEAKER, _TURNS, _VOICE, keys.AUDIO], [keys.CHANNEL]),
     ],
+    group=ENROLLING,
 )

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from speakerlib.errors import require
 from speakerlib.steps.cli import keys
-from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.command import RECOGNISING, Command, Form
 from speakerlib.steps.cli.job import Job
 
 _TWO_FILES = replace(
@@ -31,4 +31,5 @@ COMMAND = Command(
     "Says whether one person is speaking in both: accept, reject or too_little_speech, with the probability, the "
     "log-likelihood ratio and the score. It uses the built-in background, and stores nothing.",
     [Form(compare, [_TWO_FILES], [keys.OUT_TABLE, *keys.DECISION, keys.CHANNEL])],
+    group=RECOGNISING,
 )

@@ -1,7 +1,7 @@
 """speakerlib create"""
 
 from speakerlib.steps.cli import keys
-from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.command import ENROLLING, Command, Form
 from speakerlib.steps.cli.job import Job
 
 _MODELS = keys.out_folder("the model directory to make", name="models", is_models=True)
@@ -22,4 +22,5 @@ COMMAND = Command(
     "Makes a model directory that holds no one yet. It needs no corpus and no training: it gets a copy of the "
     "built-in background, with its calibration. The folder must be new or empty.",
     [Form(create, [_MODELS]), Form(create, [keys.OUT_MODELS])],
+    group=ENROLLING,
 )

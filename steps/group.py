@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from speakerlib.errors import first_few, require
 from speakerlib.runtime.files import write_text
 from speakerlib.steps.cli import keys
-from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.command import CONVERSATIONS, Command, Form
 from speakerlib.steps.cli.job import Job
 
 if TYPE_CHECKING:
@@ -67,4 +67,5 @@ COMMAND = Command(
         Form(group_audio, [keys.AUDIO], [keys.OUT_TABLE, keys.SPEAKERS, keys.CHANNEL_OR_EACH]),
         Form(group_data, [keys.DATA, _UTT2SPK], [keys.SPEAKERS, keys.CHANNEL]),
     ],
+    group=CONVERSATIONS,
 )

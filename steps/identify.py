@@ -10,7 +10,7 @@ from speakerlib.errors import require
 from speakerlib.evaluation.ranking import UNKNOWN
 from speakerlib.runtime.files import write_json
 from speakerlib.steps.cli import keys
-from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.command import RECOGNISING, Command, Form
 from speakerlib.steps.cli.job import Job
 
 if TYPE_CHECKING:
@@ -139,4 +139,5 @@ COMMAND = Command(
             [keys.TOP, *keys.DECISION, keys.CHANNEL, *keys.SYSTEM, keys.ENGINE],
         ),
     ],
+    group=RECOGNISING,
 )

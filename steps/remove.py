@@ -1,7 +1,7 @@
 """speakerlib remove"""
 
 from speakerlib.steps.cli import keys
-from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.command import ENROLLING, Command, Form
 from speakerlib.steps.cli.job import Job
 
 _RECORDING = keys.path_key("recording", "FILE", "erase only this recording: its file, or its listed id")
@@ -35,4 +35,5 @@ COMMAND = Command(
         Form(remove, [keys.MODELS, keys.SPEAKER]),
         Form(remove_recording, [keys.MODELS, keys.SPEAKER, _RECORDING], [keys.CHANNEL]),
     ],
+    group=ENROLLING,
 )

@@ -1,7 +1,7 @@
 """speakerlib rename"""
 
 from speakerlib.steps.cli import keys
-from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.command import ENROLLING, Command, Form
 from speakerlib.steps.cli.job import Job
 
 _NAME = keys.text_key("name", "NEW", "their new name")
@@ -21,4 +21,5 @@ COMMAND = Command(
     "give a speaker another name",
     "Renames a speaker, who keeps their recordings and their scores. No one else may have the new name.",
     [Form(rename, [keys.MODELS, keys.SPEAKER, _NAME])],
+    group=ENROLLING,
 )

@@ -1,7 +1,7 @@
 """speakerlib run"""
 
 from speakerlib.steps.cli import keys
-from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.command import RECIPES, Command, Form
 from speakerlib.steps.cli.job import Job
 
 _SWEEP = (
@@ -27,4 +27,5 @@ COMMAND = Command(
     "A sweep ends in one report on all its points.",
     [Form(run, [keys.RECIPE], [*keys.OF_RECIPES, *_SWEEP])],
     default_recipe="demo",
+    group=RECIPES,
 )

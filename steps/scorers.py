@@ -8,9 +8,11 @@ from speakerlib.steps.cli.job import Job
 
 
 def list_scorers(job: Job) -> None:
-    from speakerlib.scorers.registry import children, default_options, default_scorer, installed
+    from speakerlib.scorers.registry import children, default_options, default_scorer, installed, is_built_in
 
-    for name in installed():
+    # A preset is an instance, whose name is in lower case, and any other scorer is a class.
+    presets = [name for name in installed() if is_built_in(name) and installed()[name].attr.islower()]
+    for name in sorted(installed().keys() - presets):
         options = []
         try:
             summary = (default_scorer(name).__doc__ or "").strip().split("\n")[0]
@@ -20,6 +22,7 @@ def list_scorers(job: Job) -> None:
         except InputError as error:
             summary = f"BROKEN: {error}"
         print(f"{name:16}{summary}\n{'':16}{' '.join(options)}".rstrip())
+    print(f"\nThe papers' presets: {' '.join(presets)}")
 
 
 COMMAND = Command(

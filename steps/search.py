@@ -3,7 +3,7 @@
 import logging
 
 from speakerlib.steps.cli import keys
-from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.command import CONVERSATIONS, Command, Form
 from speakerlib.steps.cli.job import Job
 
 log = logging.getLogger(__name__)
@@ -44,4 +44,5 @@ COMMAND = Command(
             [keys.OUT_TABLE, *keys.DECISION, keys.CHANNEL_OR_SIDES, *keys.SYSTEM],
         )
     ],
+    group=CONVERSATIONS,
 )

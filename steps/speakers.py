@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from speakerlib.steps.cli import keys
-from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.command import ENROLLING, Command, Form
 from speakerlib.steps.cli.job import Job
 
 _SPEAKER = replace(keys.SPEAKER, help="list this person's recordings")
@@ -45,4 +45,5 @@ COMMAND = Command(
         Form(list_speakers, [keys.MODELS], [keys.OUT_TABLE]),
         Form(list_recordings, [keys.MODELS, _SPEAKER], [keys.OUT_TABLE]),
     ],
+    group=ENROLLING,
 )

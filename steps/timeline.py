@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from speakerlib.errors import printable, require
 from speakerlib.runtime.files import is_stdout
 from speakerlib.steps.cli import keys
-from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.command import CONVERSATIONS, Command, Form
 from speakerlib.steps.cli.job import Job
 
 if TYPE_CHECKING:
@@ -93,4 +93,5 @@ COMMAND = Command(
         Form(blind, [_FILE], _OPTIONS),
         Form(enrolled, [_FILE, keys.MODELS], [*_OPTIONS, *keys.DECISION, *keys.SYSTEM]),
     ],
+    group=CONVERSATIONS,
 )

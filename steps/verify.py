@@ -3,7 +3,7 @@
 from functools import partial
 
 from speakerlib.steps.cli import keys
-from speakerlib.steps.cli.command import Command, Form
+from speakerlib.steps.cli.command import RECOGNISING, Command, Form
 from speakerlib.steps.cli.job import Job
 
 
@@ -32,4 +32,5 @@ COMMAND = Command(
             [keys.OUT_TABLE, *keys.DECISION, keys.CHANNEL_OR_EACH, *keys.SYSTEM],
         )
     ],
+    group=RECOGNISING,
 )

@@ -16,6 +16,14 @@ if TYPE_CHECKING:
 
 _WIDTH = 110
 
+# The groups of commands, in the order in which the help lists them.
+RECOGNISING = "Recognise a voice"
+ENROLLING = "Keep a gallery of people"
+CONVERSATIONS = "Conversations and archives"
+RECIPES = "Recipes, and their stages, which also run alone"
+RESEARCH = "Research and upkeep"
+GROUPS = (RECOGNISING, ENROLLING, CONVERSATIONS, RECIPES, RESEARCH)
+
 
 @dataclass(frozen=True)
 class Form:
@@ -44,6 +52,7 @@ class Command:
     forms: Sequence[Form] = ()
     stage: int | None = None  # With recipe=, it is this stage of the recipe.
     default_recipe: str | None = None
+    group: str = RESEARCH  # A stage is listed with the recipes.
 
     def possible_forms(self, in_recipe: bool) -> list[Form]:
         if self.stage is None or not in_recipe:
@@ -88,18 +97,23 @@ class Command:
         if self.stage is not None:
             usages.append(f"speakerlib {name} {RECIPE} [the keys of speakerlib run]")
             about += f" With recipe=, it is stage {self.stage} of the recipe."
-        keys: dict[str, str] = {}
+        keys: dict[str, Key] = {}
         for form in self.forms:
-            keys |= {str(key): key.help for key in form.keys if key != NJ and str(key) not in keys}
-        sections = ["\n".join(usages), textwrap.fill(about, _WIDTH), listing([*keys.items(), (str(NJ), NJ.help)])]
+            keys |= {str(key): key for key in form.keys if key != NJ and str(key) not in keys}
+        required = {str(key) for form in self.forms for key in form.required}
+        research = {word: key.help for word, key in keys.items() if key.is_for_research and word not in required}
+        everyday = {word: key.help for word, key in keys.items() if word not in research} | {str(NJ): NJ.help}
+        sections = ["\n".join(usages), textwrap.fill(about, _WIDTH), listing(list(everyday.items()))]
         if any(form.takes_recipe for form in self.forms):
             sections.append(f"The recipes, and the paths that they take:\n{_recipe_listing()}")
+        if research:
+            sections.append(f"For research:\n{listing(list(research.items()))}")
         return "\n\n".join(sections) + "\n"
 
 
-def listing(rows: Sequence[tuple[str, str]]) -> str:
-    """Terms with their explanations beside them."""
-    width = max(len(term) for term, _ in rows) + 4
+def listing(rows: Sequence[tuple[str, str]], width: int = 0) -> str:
+    """Returns the terms, with their explanations beside them. `width` is that of the terms, at least."""
+    width = max(width, *(len(term) for term, _ in rows)) + 4
     lines = [
         textwrap.fill(f"  {term}".ljust(width) + text, _WIDTH, subsequent_indent=" " * width, break_on_hyphens=False)
         for term, text in rows

@@ -1,6 +1,6 @@
 """The keys that several commands take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from speakerlib.errors import require
@@ -36,6 +36,7 @@ class Key:
     needs: str | None = None  # The key without which this one would do nothing.
     is_path: bool = False
     output: FileOutput | FolderOutput | None = None  # A path without one is an input, which no output may replace.
+    is_for_research: bool = False  # The help lists such keys last.
 
     def __post_init__(self) -> None:
         assert self.output or self.name != "out", "declare out= with out_file or out_folder, so that it is guarded"
@@ -54,6 +55,10 @@ def path_key(name: str, value: str, help: str, repeats: bool = False) -> Key:
 
 def text_key(name: str, value: str, help: str, repeats: bool = False) -> Key:
     return Key(name, value, help, as_typed=True, repeats=repeats)
+
+
+def for_research(*keys: Key) -> tuple[Key, ...]:
+    return tuple(replace(key, is_for_research=True) for key in keys)
 
 
 def out_file(help: str, suffixes: tuple[str, ...], side_files: tuple[str, ...] = ()) -> Key:
@@ -83,6 +88,9 @@ class Settings:
     builtin: bool = True
     default: bool = False
     replace: bool = False
+    port: int = 8750
+    max_mb: float = 128
+    max_seconds: float = 3600
 
     def __post_init__(self) -> None:
         require(self.top >= 1, f"top={self.top} must be at least 1")
@@ -103,7 +111,7 @@ SPEAKER = text_key("speaker", "NAME", "a person's name", repeats=True)
 AUDIO = path_key("audio", "PATH ...", "audio files, folders of them, or - for stdin; audio= may be left out", True)
 
 NJ = Key("nj", "N", "the most threads or workers to use; by default every core")
-ENGINE = Key("engine", "local", "or dask, to use a cluster; engine.KEY=VALUE sets its options")
+ENGINE = Key("engine", "local", "or dask, to use a cluster; engine.KEY=VALUE sets its options", is_for_research=True)
 CHANNEL = Key("channel", "N", "of audio whose channels differ: 0, 1, ... or mix")
 CHANNEL_OR_EACH = Key("channel", "N", f"{CHANNEL.help}; each gives a result for each side of a call")
 CHANNEL_OR_SIDES = Key("channel", "N", "0, 1, ... or mix; by default each side of a call is read from its channel")
@@ -124,9 +132,11 @@ DECISION = (
     THRESHOLD,
 )
 
-SCORER_OPTION = Key("scorer.KEY", "VALUE", "an option of the scorer")
-SELECTOR = Key("selector", PLAIN.selector, "or hash or sq, which evaluate only some of the UBM's components")
-SYSTEM = (
+SCORER_OPTION = Key("scorer.KEY", "VALUE", "an option of the scorer", is_for_research=True)
+SELECTOR = Key(
+    "selector", PLAIN.selector, "or hash or sq, which evaluate only some of the UBM's components", is_for_research=True
+)
+SYSTEM = for_research(
     Key("scorer", "NAME", "see speakerlib scorers. Without it, the system that the models are calibrated for, or gmm"),
     SCORER_OPTION,
     SELECTOR,
@@ -136,21 +146,23 @@ SYSTEM = (
     Key("frame_step", str(PLAIN.frame_step), "N scores only every Nth frame of a test, which is faster"),
     Key("shortlist", "N", "for very large galleries: identify among the N speakers whom a fast pass picks"),
 )
-FRONT_END = (
+_OWN_FRONT_END = for_research(
     Key("features", DEFAULT_PRESET, "or mfcc24_warp, mfcc39_cmvn, kaldi_sid"),
     Key("features.KEY", "VALUE", "an option of the preset, such as features.mfcc.sample_frequency=8000"),
     path_key("mfcc_conf", "FILE", "Kaldi's mfcc.conf; implies features=kaldi_sid"),
     path_key("vad_conf", "FILE", "Kaldi's vad.conf; likewise"),
     path_key("ubm", "FILE", "a final.dubm. Kaldi's implies features=kaldi_sid, and one of ours brings its front end"),
-    CHANNEL,
 )
-SIMULATION = (
+FRONT_END = (*_OWN_FRONT_END, CHANNEL)
+SIMULATION = for_research(
     Key("conditions", "[NAME,...]", "simulated copies to make too: room, noise, babble, phone; or all, or [] for none"),
     path_key("noises", "DIR", "recorded noises, to use beside the simulated ones"),
     path_key("rooms", "DIR", "recorded impulse responses, likewise"),
 )
-SAMPLE = Key("sample", "false", "true copies only so much as a background needs", needs="conditions")
-EM = (
+SAMPLE = Key(
+    "sample", "false", "true copies only so much as a background needs", needs="conditions", is_for_research=True
+)
+EM = for_research(
     Key("em.num_gauss", str(Em.num_gauss), "Gaussians, or auto to suit the amount of speech"),
     Key("em.num_iters", str(Em.num_iters), "passes at the full size"),
     Key("em.num_frames", str(Em.num_frames), "a larger corpus is sampled"),
@@ -162,8 +174,8 @@ RECIPE = Key("recipe", "NAME", "one of those that speakerlib run --help lists")
 EXP = out_folder("where a recipe writes everything; exp/NAME by default", name="exp")
 PREPARE = Key("prepare.KEY", "VALUE", "an option of the corpus")
 # These shape the system that a recipe builds.
-OWN_SYSTEM = (
-    *(key for key in FRONT_END if key != CHANNEL),
+OWN_SYSTEM = for_research(
+    *_OWN_FRONT_END,
     *SIMULATION,
     *EM,
     Key("ubm_sizes", "[N,...]", "run everything for each of these em.num_gauss"),
@@ -182,7 +194,7 @@ OF_RECIPES = (
     THRESHOLD,
     *DCF,
     Key("builtin", "true", "false keeps the folder recipe from using the built-in background"),
-    Key("study", "NAME", "a recipe whose own tables and plots are added"),
+    Key("study", "NAME", "a recipe whose own tables and plots are added", is_for_research=True),
     ENGINE,
     Key("--force", "", "make again what is up to date"),
 )

@@ -35,17 +35,14 @@ def set_up_process() -> None:
 
 
 def _overview() -> str:
-    from speakerlib.steps.cli.command import command_names, listing, load_command
+    from speakerlib.steps.cli.command import GROUPS, RECIPES, command_names, listing, load_command
 
     commands = {name: load_command(name) for name in command_names()}
-    stages = sorted((command.stage, name) for name, command in commands.items() if command.stage is not None)
-    others = [(name, command.summary) for name, command in commands.items() if command.stage is None]
-    return (
-        "speakerlib STEP [key=value ...]\n\n"
-        "The stages of a recipe, which also run alone:\n"
-        f"{listing([(name, commands[name].summary) for _, name in stages])}\n\n"
-        f"The other steps:\n{listing(others)}\n\n{_MORE_HELP}"
-    )
+    rows: dict[str, list[tuple[str, str]]] = {group: [] for group in GROUPS}
+    for name, command in sorted(commands.items(), key=lambda item: -1 if item[1].stage is None else item[1].stage):
+        rows[command.group if command.stage is None else RECIPES].append((name, command.summary))
+    sections = [f"{group}:\n{listing(rows[group], max(map(len, commands)))}" for group in GROUPS]
+    return "\n\n".join(["speakerlib STEP [key=value ...]", *sections, _MORE_HELP])
 
 
 def _run_step(step: str, words: list[str]) -> None:

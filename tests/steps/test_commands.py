@@ -235,3 +235,13 @@ COMMAND = Command("say hello", "Says hello.", [Form(lambda job: print("hello", j
     assert Path("out/trials").read_text() == "1_2"
     assert "say hello" in cli("--help").out
     assert cli("greet to=1,2").out == "hello 1,2\n"
+
+
+def test_help_leads_with_what_is_for_every_day(cli):
+    overview = cli("--help").out
+    assert overview.index("\n  identify ") < overview.index("\n  add ") < overview.index("\n  train_ubm ")
+    everyday, research = cli("identify --help").out.split("For research:")
+    assert "\n  data=" in everyday and "\n  top_c=" in research and "top_c" not in everyday
+    assert "\n  ubm=" in cli("enroll --help").out.partition("For research:")[0]  # It is required there.
+    [presets] = [line for line in cli("scorers").out.splitlines() if "dmm_" in line]
+    assert presets.count("dmm_") == 16
