@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import soundfile
 
+from speakerlib.audio.sound import resampled
 from speakerlib.errors import require
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.local.corpus import Labelled, Request, write_corpus
@@ -57,6 +58,13 @@ def _speak(voice: _Voice, seconds: float, random: np.random.Generator) -> np.nda
     shaped = np.fft.irfft(np.fft.rfft(windows) * envelope)
     speech = (shaped[1:, :_HOP] + shaped[:-1, _HOP:]).ravel()
     return 0.05 * (speech / speech.std() + random.normal(0, random.uniform(0.03, 0.12), len(speech)))
+
+
+def two_voices(rate: int) -> np.ndarray:
+    """Returns five seconds of one voice and five of another."""
+    random = np.random.default_rng(0)
+    takes = (_speak(_Voice.draw(random, sex), 5, random).astype(np.float32) for sex in "fm")
+    return np.concatenate(list(resampled(takes, _RATE, rate)))
 
 
 def inputs(request: Request) -> Any:

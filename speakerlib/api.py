@@ -315,10 +315,12 @@ class Recognizer:
             lambda now: people.listed_recordings(now.directory, people.enrolled_key(now.directory, speaker))
         )
 
-    def remove(self, *speakers: str, recording: Audio | None = None, sample_rate: float | None = None) -> None:
+    def remove(
+        self, *speakers: str, recording: Audio | people.Recording | None = None, sample_rate: float | None = None
+    ) -> None:
         """Erases their data from the model directory, and from the cache of the folder recipe that made it.
 
-        With `recording`, it erases only that one of a speaker's `recordings`, given as its audio, id or name.
+        With `recording`, it erases only that one of a speaker's `recordings`: an entry, or its audio, id or name.
         """
         if recording is not None:
             require(len(speakers) == 1, "recording= takes one speaker")
@@ -336,14 +338,18 @@ class Recognizer:
                     if key in cohort:
                         del edit.manifest.background.cohort[key]
 
-    def _remove_recording(self, speaker: str, recording: Audio, sample_rate: float | None) -> None:
+    def _remove_recording(self, speaker: str, recording: Any, sample_rate: float | None) -> None:
+        name = name_of(recording)
         content = None
-        # A name serves even if its file is gone or damaged.
-        with suppress(AudioError) if isinstance(recording, str | os.PathLike) else nullcontext():
-            content = people.digest_of(self.features(recording, sample_rate))
+        if isinstance(recording, people.Recording):
+            name = recording.id
+        else:
+            # A name serves even if its file is gone or damaged.
+            with suppress(AudioError) if isinstance(recording, str | os.PathLike) else nullcontext():
+                content = people.digest_of(self.features(recording, sample_rate))
         with self._writing() as (writer, directory):
             key = people.enrolled_key(directory, speaker)
-            found = people.find_recording(directory, key, name_of(recording), content)
+            found = people.find_recording(directory, key, name, content)
             if not found.date:  # A recipe may have enrolled it.
                 purge_cache(directory, list(people.names_in_cache(directory, [key])))
             with editing_speakers(writer, directory, self._engine) as edit:

@@ -89,9 +89,9 @@ class Compressed(Sequential):
                     self._others.append(other)
         return Tracks([self, *self._others]) if self._others else self
 
-    def outlasts(self, seconds: float) -> bool:
+    def outlasts(self, seconds: float, thoroughly: bool = False) -> bool:
         """A stated length may be a guess, so the packets must confirm it."""
-        if (self._container.duration or 0) <= seconds * av.time_base:
+        if not thoroughly and (self._container.duration or 0) <= seconds * av.time_base:
             return super().outlasts(seconds)
         container, tracks = self._open()
         track = tracks[self._number]

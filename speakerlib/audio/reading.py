@@ -78,7 +78,9 @@ def list_of(recordings: Any) -> list[Any]:
 @contextmanager
 def open_audio(audio: object, sample_rate: float | None = None) -> Iterator[Sound]:
     """Opens a path, the bytes of a file, a binary file object, or samples at this rate. A path is never a command."""
-    if is_file(audio):
+    if isinstance(audio, Sound):  # It is open already, and stays so.
+        yield audio
+    elif is_file(audio):
         with _stream_of(audio) as stream, _seekable(stream) as seekable, closing(_decoder(seekable)) as sound:
             yield sound
     else:

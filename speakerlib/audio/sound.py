@@ -49,8 +49,11 @@ class Sound(ABC):
         length = sum(map(len, self.blocks())) if self.length is None else self.length
         return length / self.rate
 
-    def outlasts(self, seconds: float) -> bool:
-        """Returns whether the recording is known to be longer than this without decoding it."""
+    def outlasts(self, seconds: float, thoroughly: bool = False) -> bool:
+        """Returns whether the recording is known to be longer than this without decoding it.
+
+        `thoroughly` reads through a compressed file even if it claims to be shorter.
+        """
         return self.length is not None and self.length > seconds * self.rate
 
     def close(self) -> None:  # noqa: B027

@@ -1,0 +1,1 @@
+"""The HTTP service over `Recognizer`. It needs the extra `serve`."""

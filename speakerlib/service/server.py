@@ -1,0 +1,43 @@
+"""Starts the service, and runs it until a signal stops it."""
+
+import gc
+import logging
+import socket
+from contextlib import suppress
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from speakerlib.errors import InputError, require
+from speakerlib.service.access import Guard, is_loopback
+
+TOKEN_VARIABLE = "SPEAKERLIB_TOKEN"
+_USUAL_GC_THRESHOLD = 700
+
+
+def listen(host: str, port: int, token: bytes) -> socket.socket:
+    """Returns a listening socket. Its callers wait until `run` starts."""
+    require(token or is_loopback(host), f"host={host} is not loopback, so it needs a token; set {TOKEN_VARIABLE}")
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError, TypeError) as error:
+        raise InputError(f"cannot listen on host={host} port={port}: {error}") from None
+    # Otherwise the body of an answer would wait up to 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def run(app: ASGIApp, listener: socket.socket, token: bytes) -> None:
+    """Prints the address, and serves. After SIGTERM or SIGINT, it finishes the requests under way and returns."""
+    # The caller is told what is wrong with a request, and an access log would name people.
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
+    config = uvicorn.Config(Guard(app, token), http="h11", ws="none", lifespan="off", log_level="error")
+    config.load()
+    # Commands seldom collect garbage, but here it would hold on to the audio of refused requests.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(_USUAL_GC_THRESHOLD)
+    host, port = listener.getsockname()[:2]
+    with suppress(KeyboardInterrupt):
+        print(f"ready at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+        uvicorn.Server(config).run([listener])
