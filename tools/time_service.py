@@ -65,10 +65,11 @@ def load(people, connect, clips, newcomer, seconds, pid):
         connection, counts = connect(), Counter()
         for clip, match in itertools.cycle(zip(clips, expected, strict=True)):
             if time.monotonic() > end:
-                return counts
+                break
             answer = ask(connection, "POST", "/identify", clip)
             is_right = answer["candidate"] == match.candidate and abs(answer["score"] - match.score) < 1e-3
             counts["right" if is_right else "wrong"] += 1
+        return counts
 
     def editor():
         counts = Counter()

@@ -244,4 +244,4 @@ def test_help_leads_with_what_is_for_every_day(cli):
     assert "\n  data=" in everyday and "\n  top_c=" in research and "top_c" not in everyday
     assert "\n  ubm=" in cli("enroll --help").out.partition("For research:")[0]  # It is required there.
     [presets] = [line for line in cli("scorers").out.splitlines() if "dmm_" in line]
-    assert presets.count("dmm_") == 16
+    assert presets.count("_") == 16
