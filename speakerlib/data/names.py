@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Container
+from functools import lru_cache
 from urllib.parse import quote
 
 from speakerlib.errors import require
@@ -24,6 +25,7 @@ def speaker_id(name: str, enrolled: Container[str] = ()) -> str:
     return "".join(quote(c, errors="surrogateescape") if _needs_escape(c) else c for c in composed)
 
 
+@lru_cache(maxsize=4096)  # Every answer names a few people.
 def display_name(key: str) -> str:
     """The name behind an id that `speaker_id` made; any other id is its own name."""
     name = _ESCAPES.sub(lambda run: bytes.fromhex(run[0].replace("%", "")).decode(errors="surrogateescape"), key)

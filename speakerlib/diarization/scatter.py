@@ -7,6 +7,9 @@ A scatter is the sum of the outer products of [cepstra, 1]. Scatters add, and th
 import numpy as np
 
 from speakerlib.diarization.clustering import pair_weights
+from speakerlib.kernels.buffers import scratch
+from speakerlib.kernels.matrices import factor_size
+from speakerlib.kernels.scatters import block_scatters, merging_losses, rows_size
 
 PRIOR_FRAMES = 100  # Each Gaussian is drawn towards that of the whole recording by so many frames.
 _NOISE_FRAMES = 200  # Below so many, chance alone sets how far two Gaussians lie apart.
@@ -15,14 +18,23 @@ _LAG = 4  # Frames.
 _CLEAN_PERSISTENCE = 0.46
 
 
+def _centred_scatters(cepstra: np.ndarray, starts: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    size = len(mean) + 1
+    scatters = np.empty((len(starts) - 1, size, size), np.float32)
+    block_scatters(np.ascontiguousarray(cepstra, np.float32), starts, mean, scratch(rows_size(size)), scatters)
+    return scatters
+
+
+def _with_ridge(covariance: np.ndarray) -> np.ndarray:
+    return covariance + _RIDGE * (1 + covariance.trace()) * np.eye(len(covariance), dtype=covariance.dtype)
+
+
 def whitening(cepstra: np.ndarray) -> np.ndarray:
-    """(D + 1, D + 1): takes [cepstra, 1] to values of mean 0 and covariance 1, followed by 1."""
-    mean = cepstra.mean(axis=0)
-    centred = cepstra - mean
-    covariance = centred.T @ centred / len(centred)
-    covariance = covariance + _RIDGE * (1 + covariance.trace()) * np.eye(len(mean))
-    matrix = np.eye(len(mean) + 1, dtype=np.float32)
-    matrix[:-1, :-1] = np.linalg.cholesky(np.linalg.inv(covariance))
+    """Returns (D + 1, D + 1), which takes [cepstra, 1] to values of mean 0 and covariance 1, followed by 1."""
+    mean = cepstra.mean(axis=0, dtype=np.float32)
+    [scatter] = _centred_scatters(cepstra, np.array([0, len(cepstra)]), mean)
+    matrix = np.eye(len(scatter), dtype=np.float32)
+    matrix[:-1, :-1] = np.linalg.cholesky(np.linalg.inv(_with_ridge(scatter[:-1, :-1] / np.float64(len(cepstra)))))
     matrix[-1, :-1] = -mean @ matrix[:-1, :-1]
     return matrix
 
@@ -38,13 +50,8 @@ def unit_of_distance(cepstra: np.ndarray, whitener: np.ndarray) -> float:
 
 
 def scatters_of(cepstra: np.ndarray, starts: np.ndarray, whitener: np.ndarray) -> np.ndarray:
-    """Of each block cepstra[starts[b]:starts[b + 1]]."""
-    rows = np.zeros((len(cepstra) + 1, len(whitener)), np.float32)  # The last pads the short blocks.
-    np.add(cepstra @ whitener[:-1], whitener[-1], out=rows[:-1])
-    lengths = np.diff(starts)[:, None]
-    offsets = np.arange(lengths.max())
-    blocks = rows.take(np.where(offsets < lengths, starts[:-1, None] + offsets, -1), axis=0)
-    return blocks.transpose(0, 2, 1) @ blocks
+    """Returns the scatter of each block cepstra[starts[b]:starts[b + 1]], after whitening."""
+    return _centred_scatters(cepstra @ whitener[:-1, :-1], starts, -whitener[-1, :-1])
 
 
 def counts(scatters: np.ndarray) -> np.ndarray:
@@ -74,17 +81,25 @@ def log_likelihoods(scatters: np.ndarray, of_models: np.ndarray) -> np.ndarray:
     return -0.5 * (distances + counts(scatters)[:, None] * _log_determinants(models))
 
 
-def _misfit(scatters: np.ndarray) -> np.ndarray:
-    return 0.5 * (counts(scatters) + PRIOR_FRAMES) * _log_determinants(moments(scatters))
-
-
 def distances(scatters: np.ndarray) -> np.ndarray:
     """For each pair, the log likelihood that is lost by describing both with one Gaussian, per frame that counts.
 
     This is the generalised likelihood ratio of Gish, Siu and Rohlicek. One voice gives about 1, and two give more.
     """
-    own = _misfit(scatters)
-    ones, others = np.triu_indices(len(scatters), 1)
-    lost = np.ones((len(scatters), len(scatters)))
-    lost[ones, others] = lost[others, ones] = _misfit(scatters[ones] + scatters[others]) - own[ones] - own[others]
+    return _distances(scatters, np.eye(scatters.shape[1], dtype=np.float32))
+
+
+def block_distances(cepstra: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Returns the `distances` between the blocks of some raw cepstra, as if these had been whitened."""
+    scatters = _centred_scatters(cepstra, starts, np.ascontiguousarray(cepstra[len(cepstra) // 2]))
+    overall = scatters.sum(axis=0) / len(cepstra)
+    overall[:-1, :-1] = _with_ridge(overall[:-1, :-1])
+    return _distances(scatters, overall)
+
+
+def _distances(scatters: np.ndarray, overall: np.ndarray) -> np.ndarray:
+    """`overall` is the Gaussian of the whole recording, in the form that `moments` gives."""
+    lost = np.empty((len(scatters), len(scatters)))
+    space = scratch(factor_size(len(overall)))
+    merging_losses(np.ascontiguousarray(scatters, np.float32), PRIOR_FRAMES * overall, space, lost)
     return np.maximum(lost, 1) / (_NOISE_FRAMES + pair_weights(counts(scatters)))

@@ -32,7 +32,7 @@ def _is_plainly_one(side: Speech) -> bool:
         return False
     cepstra = cepstra_at(side, side.positions)
     starts = np.arange(windows + 1) * len(cepstra) // windows
-    distances = scatter.distances(scatter.scatters_of(cepstra, starts, scatter.whitening(cepstra)))
+    distances = scatter.block_distances(cepstra, starts)
     return bool(distances.max() < _UNEVEN * distances.diagonal(1).min())
 
 

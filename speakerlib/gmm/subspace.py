@@ -10,12 +10,12 @@ Session Variability for Speaker Verification").
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
-from speakerlib.kernels.products import all_products
-from speakerlib.kernels.simd import LANES
+from speakerlib.kernels.buffers import scratch
+from speakerlib.kernels.matrices import PANEL, as_panels, blank_panels, factor_size, solve_with_prior, times_panels
 from speakerlib.runtime.progress import progress
 
 # Each call starts another pass over the training totals, a batch at a time.
@@ -27,7 +27,6 @@ _POWER_ITERATIONS = 2
 _START_RELEVANCE = 4.0
 _START_SCALE = 2.0  # Makes up for the shrinking by that relevance.
 _RIDGE = 1e-3  # Keeps the equations of a component that no frame chose solvable.
-_FEW_UTTERANCES = 16  # BLAS would first copy the whole basis, which takes longer than their products.
 _SQUARE_ELEMENTS = 1 << 22  # Of the R x R matrices that are held at once.
 
 
@@ -49,53 +48,65 @@ def flat(array: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Subspace:
-    """`basis` is (R, M, D + 1), where the counts meet zeros. `squares` holds each component's packed Gram matrix."""
+    """`directions` are (R, M, D). The kernels' layouts are made from them when they are first needed."""
 
-    basis: np.ndarray
-    squares: np.ndarray
-
-    @staticmethod
-    def of(directions: np.ndarray) -> "Subspace":
-        """From (R, M, D)."""
-        rank, components, dim = directions.shape
-        basis = np.zeros((rank, components, dim + 1), np.float32)
-        basis[..., :-1] = directions
-        lower, _ = _triangle(rank)
-        squares = np.empty((components, len(lower)), np.float32)
-        for square, block in zip(squares, basis.transpose(1, 0, 2), strict=True):
-            (block @ block.T.copy()).take(lower, out=square, mode="clip")  # The copy and the mode avoid slow paths.
-        return Subspace(basis, squares)
+    directions: np.ndarray
 
     @property
     def rank(self) -> int:
-        return len(self.basis)
+        return len(self.directions)
 
-    @property
-    def directions(self) -> np.ndarray:
-        return self.basis[..., :-1]
+    @cached_property
+    def _basis_panels(self) -> np.ndarray:
+        """The directions as rows that fit flat totals, whose counts meet zeros."""
+        return as_panels(flat(np.pad(self.directions, ((0, 0), (0, 0), (0, 1)))))
+
+    @cached_property
+    def _transposed_panels(self) -> np.ndarray:
+        _, components, dim = self.directions.shape
+        panels = blank_panels(components * (dim + 1), self.rank)
+        for number, panel in enumerate(panels):
+            own = self.directions[number * PANEL : (number + 1) * PANEL]
+            panel.reshape(components, dim + 1, PANEL)[:, :-1, : len(own)] = own.transpose(1, 2, 0)
+        return panels
+
+    @cached_property
+    def _gram_panels(self) -> np.ndarray:
+        """For each component, the upper triangle of the Gram matrix of its directions."""
+        upper, _ = _triangle(self.rank)
+        panels = blank_panels(self.directions.shape[1], len(upper))
+        packed = np.zeros(len(panels) * PANEL, np.float32)
+        for component, block in enumerate(self.directions.astype(np.float32, copy=False).transpose(1, 0, 2)):
+            # The copy and the mode avoid slow paths.
+            (block @ block.T.copy()).take(upper, out=packed[: len(upper)], mode="clip")
+            panels[:, component] = packed.reshape(-1, PANEL)
+        return panels
 
     def projections(self, totals: np.ndarray) -> np.ndarray:
-        """(U, R): the precision of the factors' posterior, times its mean."""
-        rows = flat(totals)
-        is_for_kernel = rows.dtype == np.float32 and rows.shape[1] % LANES == 0 and len(rows) <= _FEW_UTTERANCES
-        return all_products(rows, flat(self.basis)) if is_for_kernel else rows @ flat(self.basis).T
+        """Returns (U, R): the precision of the factors' posterior, times its mean."""
+        return times_panels(flat(totals), self._transposed_panels)[:, : self.rank]
+
+    def _gained_precisions(self, totals: np.ndarray) -> np.ndarray:
+        """Returns what the frames add to the prior's precision, as upper triangles with some padding."""
+        return times_panels(totals[..., -1], self._gram_panels)
 
     def precisions(self, totals: np.ndarray) -> np.ndarray:
-        """(U, R, R), of the factors' posterior."""
-        counts = np.ascontiguousarray(totals[..., -1])
-        return _unpacked(counts @ self.squares, self.rank) + np.eye(self.rank)
+        """Returns (U, R, R): the precision of the factors' posterior."""
+        return _unpacked(self._gained_precisions(totals), self.rank) + np.eye(self.rank)
 
     def factors(self, totals: np.ndarray) -> np.ndarray:
-        """(U, R): the mean of their posterior."""
-        factors = self.projections(totals)
+        """Returns (U, R): the mean of their posterior."""
+        projections = np.ascontiguousarray(self.projections(totals))
+        factors = np.empty_like(projections)
         for part in _parts(len(totals), self.rank):
-            factors[part] = np.linalg.solve(self.precisions(totals[part]), factors[part, :, None])[..., 0]
+            space = scratch(factor_size(self.rank))
+            solve_with_prior(self._gained_precisions(totals[part]), projections[part], space, factors[part])
         return factors
 
     def removed_from(self, totals: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
-        """The totals without each utterance's own offset in this subspace."""
+        """Returns the totals without each utterance's own offset in this subspace."""
         factors = self.factors(totals) if factors is None else factors
-        offsets = (factors @ flat(self.basis)).reshape(totals.shape)
+        offsets = times_panels(factors, self._basis_panels)[:, : totals[0].size].reshape(totals.shape)
         offsets *= totals[..., -1:]
         return np.subtract(totals, offsets, out=offsets)
 
@@ -109,9 +120,9 @@ def fit_subspace(passes: Passes, rank: int, iterations: int) -> Subspace:
 
 def improve(subspace: Subspace, batches: Iterable[np.ndarray]) -> tuple[Subspace, float]:
     """One step of EM. Also returns the log likelihood before it, less that of the UBM alone."""
-    rank = subspace.rank
-    crossed = np.zeros_like(subspace.basis)  # Factors times totals.
-    weighted = np.zeros_like(subspace.squares)  # Counts times the factors' second moments.
+    rank, components, dim = subspace.directions.shape
+    crossed = np.zeros((rank, components, dim + 1), np.float32)  # Factors times totals.
+    weighted = np.zeros((components, rank * (rank + 1) // 2), np.float32)  # Counts times the factors' second moments.
     scatter = np.zeros((rank, rank))
     utterances = 0
     log_likelihood = 0.0
@@ -127,13 +138,13 @@ def improve(subspace: Subspace, batches: Iterable[np.ndarray]) -> tuple[Subspace
         utterances += len(totals)
         log_likelihood += 0.5 * (np.sum(factors * projections) - np.linalg.slogdet(precisions)[1].sum())
 
-    directions = np.empty_like(subspace.directions)
+    directions = np.empty((rank, components, dim), np.float32)
     for component, second in enumerate(weighted):
         equations = _unpacked(second, rank) + _RIDGE * np.eye(rank)
         directions[:, component] = np.linalg.solve(equations, crossed[:, component, :-1])
     # Rescaling so that the factors are standard normal again ("minimum divergence") saves many steps.
     rescaling = np.linalg.cholesky(scatter / utterances).T.astype(np.float32)
-    return Subspace.of(np.tensordot(rescaling, directions, 1)), float(log_likelihood)
+    return Subspace(np.tensordot(rescaling, directions, 1)), float(log_likelihood)
 
 
 def _principal_directions(passes: Passes, rank: int) -> Subspace:
@@ -150,7 +161,7 @@ def _principal_directions(passes: Passes, rank: int) -> Subspace:
             utterances += len(rows)
         axes, variances, _ = np.linalg.svd(product / utterances, full_matrices=False)
     directions = _START_SCALE * np.sqrt(variances)[:, None] * axes.T
-    return Subspace.of(directions.reshape(-1, components, width - 1))
+    return Subspace(directions.reshape(-1, components, width - 1))
 
 
 def _parts(count: int, rank: int) -> list[slice]:
@@ -160,16 +171,16 @@ def _parts(count: int, rank: int) -> list[slice]:
 
 @cache
 def _triangle(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The lower triangle's places in a flat square, and each element's place in the triangle."""
-    rows, columns = np.tril_indices(size)
+    """The upper triangle's places in a flat square, and each element's place in the triangle."""
+    rows, columns = np.triu_indices(size)
     places = np.empty((size, size), np.intp)
     places[rows, columns] = places[columns, rows] = np.arange(len(rows))
     return rows * size + columns, places
 
 
 def _packed(symmetric: np.ndarray) -> np.ndarray:
-    lower, _ = _triangle(symmetric.shape[-1])
-    return symmetric.reshape(*symmetric.shape[:-2], -1).take(lower, axis=-1)
+    upper, _ = _triangle(symmetric.shape[-1])
+    return symmetric.reshape(*symmetric.shape[:-2], -1).take(upper, axis=-1)
 
 
 def _unpacked(packed: np.ndarray, size: int) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from speakerlib.kernels import buffers
 from speakerlib.kernels.common import carve_floats, carve_ints, fetch, padded, wanted_speakers
 from speakerlib.kernels.jit import NATIVE_LANES, In, Out, inline, kernel
 from speakerlib.kernels.simd import Pointer, Vector, address, bits, convert, fma, load, retyped, splat, store
@@ -130,15 +129,6 @@ def dot_products(utterances: In, models: In, group: int, wanted: In, scratch: Ou
                         store(products, eight)
                         for i in range(min(_SPEAKERS, count - s)):
                             result[speakers[s + i]] += products[i]
-
-
-def all_products(utterances: np.ndarray, models: np.ndarray) -> np.ndarray:
-    """utterances @ models.T in float32, for rows that are padded to 16."""
-    sums = np.zeros((len(utterances), len(models)))
-    group = max(1, len(utterances))
-    space = buffers.scratch(scratch_size(len(models), models.shape[1], group))
-    dot_products(np.ascontiguousarray(utterances), models, group, np.ones(sums.shape, bool), space, sums)
-    return sums.astype(np.float32)
 
 
 @inline

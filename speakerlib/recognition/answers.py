@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from speakerlib.audio.reading import name_of
 from speakerlib.data.dataset import BATCH_FRAMES
-from speakerlib.data.extract import TASK_BYTES, TASK_UTTERANCES, bytes_in
+from speakerlib.data.extract import bytes_in
 from speakerlib.data.speech import Audio, only_side
 from speakerlib.errors import AudioError, first_few
 from speakerlib.frontend.speech import Speech
@@ -17,6 +17,10 @@ from speakerlib.runtime.engine import Engine, batched
 from speakerlib.runtime.progress import progress
 
 log = logging.getLogger(__name__)
+
+# A batch reads all that the scorers have learnt from memory once, so a task should fill a whole one.
+_TASK_BYTES = 10 << 20
+_TASK_RECORDINGS = 48
 
 
 class Answer(NamedTuple):
@@ -51,8 +55,8 @@ def answer_one(read: Read, decide: Decide, audio: Audio) -> list[Match]:
 
 def answer_all(read: Read, decide: Decide, recordings: Sequence[Audio], engine: Engine) -> list[Answer]:
     """Returns the answers in order. A bad recording gets an error, and the others go on."""
-    most = max(1, min(TASK_UTTERANCES, len(recordings) // (4 * engine.jobs)))  # No thread waits long.
-    tasks = list(batched(recordings, lambda audio: bytes_in(name_of(audio)), TASK_BYTES, most))
+    most = max(1, min(_TASK_RECORDINGS, len(recordings) // (4 * engine.jobs)))  # No thread waits long.
+    tasks = list(batched(recordings, lambda audio: bytes_in(name_of(audio)), _TASK_BYTES, most))
     results = progress(engine.map(partial(_answer_task, read, decide), tasks), "answering", len(tasks))
     answers = [answer for answers in results for answer in answers]
     _remark_on_several_voices(answers)

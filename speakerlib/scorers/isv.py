@@ -62,7 +62,7 @@ class Isv(Scorer):
 
     @cached_property
     def _sessions(self) -> Subspace:
-        return Subspace.of(self.fitted["directions"])
+        return Subspace(self.fitted["directions"])
 
     def size(self, ubm: DiagGmm, speakers: int) -> int:
         return 4 * speakers * row_length(ubm.size * (ubm.dim + 1))

@@ -46,7 +46,7 @@ class Ivector(Scorer):
 
     @cached_property
     def _extractor(self) -> Subspace:
-        return Subspace.of(self.fitted["directions"])
+        return Subspace(self.fitted["directions"])
 
     @cached_property
     def _plda(self) -> Plda:

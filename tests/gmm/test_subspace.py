@@ -28,7 +28,7 @@ def test_em_recovers_a_planted_subspace_and_its_scale():
 
 def test_each_step_raises_the_likelihood():
     _, _, totals = planted(300)
-    subspace = Subspace.of(np.random.default_rng(1).normal(0, 0.1, (3, 12, 5)))
+    subspace = Subspace(np.random.default_rng(1).normal(0, 0.1, (3, 12, 5)))
     likelihoods = []
     for _ in range(5):
         subspace, likelihood = improve(subspace, np.array_split(totals, 3))
@@ -46,7 +46,7 @@ def test_the_likelihood_and_the_factors_are_those_of_the_joint_gaussian():
     ratio = multivariate_normal.logpdf(means, cov=total) - multivariate_normal.logpdf(means, cov=noise)
     factors = basis @ np.linalg.solve(total, means)
 
-    subspace = Subspace.of(directions)
+    subspace = Subspace(directions)
     assert improve(subspace, [totals])[1] == pytest.approx(ratio, rel=1e-4)
     np.testing.assert_allclose(subspace.factors(totals)[0], factors, atol=1e-4)
     left = subspace.removed_from(totals)[0]
