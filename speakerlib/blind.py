@@ -11,11 +11,12 @@ from speakerlib.data.speech import Audio, opened, speech_of_voice
 from speakerlib.diarization.conversation import Conversation
 from speakerlib.diarization.grouping import Grouping, Member
 from speakerlib.diarization.turns import blind_turns, checked_count
-from speakerlib.recognition.comparison import Comparison, compare_speech, simulation_for
+from speakerlib.recognition.comparison import Comparison, compare_speech
 from speakerlib.recognition.policy import DECISION_PRIOR, Policy
 from speakerlib.reporting.timeline import Timeline
 from speakerlib.runtime.engine import Engine, one_blas_thread
 from speakerlib.runtime.options import checked
+from speakerlib.training.enrolment import simulation_of
 
 
 def compare(
@@ -39,7 +40,7 @@ def compare(
         sample_rate=sample_rate,
         front_end=background.front_end,
         channel=checked(channel, Channel, "channel"),
-        simulation=simulation_for(background),
+        simulation=simulation_of(background.directory),
     )
     with one_blas_thread:
         comparison = compare_speech(background, list(engine.map(read, [first, second])), policy, engine)

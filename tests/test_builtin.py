@@ -13,8 +13,10 @@ import speakerlib
 from helpers import snapshot, write
 from speakerlib import InputError, Recognizer, System
 from speakerlib.builtin import builtin
+from speakerlib.data.speech import speech_of_voice
 from speakerlib.recognition.calibrator import stored_calibrators
 from speakerlib.store.directory import ModelDirectory
+from speakerlib.training.enrolment import simulation_of, statistics_by_condition
 
 
 @pytest.fixture
@@ -69,13 +71,15 @@ def test_a_long_test_counts_as_its_pieces_do(take):
     assert often == pytest.approx(once, abs=1)
 
 
-def test_compare_copies_only_the_start_of_a_long_recording(take, monkeypatch):
-    samples = np.concatenate([soundfile.read(take(0, f"enroll0{number}"))[0] for number in range(4)])
-    whole = speakerlib.compare(samples, take(0, "test00"), 8000).score
-    monkeypatch.setattr("speakerlib.recognition.comparison._MOST_PIECES", 2)
-    capped = speakerlib.compare(samples, take(0, "test00"), 8000).score
-    assert capped != whole
-    assert capped > speakerlib.compare(samples, take(1, "test00"), 8000).score
+def test_a_long_recording_gets_few_copies_that_stand_for_all_of_it(take):
+    samples = np.tile(np.concatenate([soundfile.read(take(0, f"enroll0{n}"))[0] for n in range(4)]), 20)[: 300 * 8000]
+    directory = builtin().directory
+    speech = speech_of_voice(samples, 8000, directory.front_end, None, simulation_of(directory))
+    assert len(speech.copies) < 80  # Every piece in every condition would give 300.
+    statistics = statistics_by_condition(directory.ubm, speech.frames, speech.copies)
+    assert list(statistics) == ["clean", *directory.background.conditions]
+    for packed in statistics.values():
+        assert 0.5 < packed[:, -1].sum() / len(speech.frames) < 1.3
 
 
 def test_create_never_replaces_anything(cli):

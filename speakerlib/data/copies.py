@@ -1,7 +1,8 @@
 """The features of a recording's simulated copies, which teach a back end what rooms, noise and telephones do."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -22,6 +23,11 @@ from speakerlib.runtime.files import fingerprint, stamp
 
 PIECE_SECONDS = 5  # Each piece of a recording gets its own room, noise and so on.
 
+# Where copies are thinned, the first pieces get every condition, and the later ones get one each, in turn. After two
+# minutes, ever more pieces are skipped. With a minute of enrolment, that moves the EER by under 0.2 points.
+_FULLY_COPIED = 2
+_COPIED_IN_A_ROW = 24
+
 _BACKGROUND_SPEAKERS = 1000
 _BACKGROUND_SECONDS = 8 * 3600
 _SECONDS_OF_A_SPEAKER = 120
@@ -37,6 +43,7 @@ class Simulation:
     noises: Path | None = None  # A folder of recorded noises, which are used beside the simulated ones.
     rooms: Path | None = None  # Likewise, of impulse responses.
     sample: Mapping[str, int] | None = None  # The utterances to copy, and how many pieces of each; None is all.
+    thinned: bool = False  # Whether a long recording gets only as many copies as an enrolment needs.
 
     def __post_init__(self) -> None:
         for name in self.conditions:
@@ -130,16 +137,18 @@ def pieces(blocks: Blocks, rate: int) -> Iterator[np.ndarray]:
 
 
 class Copier:
-    """Makes the copies of one recording while its samples pass by. Those that hold speech end up in `copies`."""
+    """Makes the copies of one recording while its samples pass by."""
 
     def __init__(self, front_end: FrontEnd, simulation: Simulation, key: str) -> None:
-        self.copies: list[Copy] = []
+        self._copies: list[Copy] = []
         self._front_end = front_end
         self._rate = int(front_end.mfcc.sample_frequency)
-        self._conditions = simulation.conditions
+        self._simulation = simulation
         self._sounds = simulation.sounds(self._rate)
         self._most = None if simulation.sample is None else simulation.sample.get(key, 0)
-        self._pieces = 0
+        self._pieces = 0  # Those that have been copied.
+        self._to_skip = 0
+        self._copied_frames: Counter[str] = Counter()  # For each condition, the clean speech behind its copies.
 
     def watching(self, blocks: Blocks) -> Iterator[np.ndarray]:
         cutter = _Cutter(self._rate)
@@ -150,18 +159,37 @@ class Copier:
         for piece in cutter.finish():
             self._copy(piece)
 
+    def copies(self, frames: int) -> list[Copy]:
+        """Returns the copies that hold speech. Thinned ones are weighted to stand for all the recording's `frames`."""
+        if not (self._simulation.thinned and self._pieces > _FULLY_COPIED):
+            return self._copies
+        return [copy._replace(weight=frames / self._copied_frames[copy.condition]) for copy in self._copies]
+
+    def _next_conditions(self) -> Sequence[str]:
+        conditions = self._simulation.conditions
+        if self._simulation.thinned and self._pieces >= _FULLY_COPIED:
+            return [conditions[self._pieces % len(conditions)]]
+        return conditions
+
     def _copy(self, piece: np.ndarray) -> None:
+        if self._to_skip:
+            self._to_skip -= 1
+            return
         if self._pieces == self._most:
             return
         clean = features_of_samples(piece, self._front_end)
         if not len(clean):
             return
-        self.copies.append(Copy(self._pieces, CLEAN, clean))
+        self._copies.append(Copy(self._pieces, CLEAN, clean))
         # Seeded by the sound itself, a copy depends on no name, order or number of jobs.
         random = np.random.default_rng(zlib.crc32(piece.data))
         simulator = Simulator(piece, self._rate, random, self._sounds)
-        for name in self._conditions:
+        conditions = self._next_conditions()
+        for name in conditions:
             frames = features_of_samples(simulator.copy(CONDITIONS[name]), self._front_end)
             if len(frames):
-                self.copies.append(Copy(self._pieces, name, frames))
+                self._copies.append(Copy(self._pieces, name, frames))
+        self._copied_frames.update(dict.fromkeys([CLEAN, *conditions], len(clean)))
         self._pieces += 1
+        if self._simulation.thinned:
+            self._to_skip = max(0, self._pieces - _COPIED_IN_A_ROW) // 2

@@ -89,9 +89,8 @@ def _analysed(
     if not simulation.conditions:
         return speech_of_blocks(blocks, front_end, check_speech)._replace(samples=samples)
     copier = Copier(front_end, simulation, key)
-    return speech_of_blocks(copier.watching(blocks), front_end, check_speech)._replace(
-        copies=copier.copies, samples=samples
-    )
+    speech = speech_of_blocks(copier.watching(blocks), front_end, check_speech)
+    return speech._replace(copies=copier.copies(len(speech.frames)), samples=samples)
 
 
 def _without_gaps(rate: float, front_end: FrontEnd, analyse: Callable[[Blocks], Speech], blocks: Blocks) -> Speech:

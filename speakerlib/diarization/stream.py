@@ -2,28 +2,34 @@
 
 import threading
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from speakerlib.audio.arrays import Samples, checked_chunk
+from speakerlib.diarization import scatter
 from speakerlib.diarization.conversation import Conversation
-from speakerlib.diarization.naming import best_matches
-from speakerlib.diarization.separation import separate
+from speakerlib.diarization.separation import chunks_of, cut
 from speakerlib.errors import AudioError, require
 from speakerlib.recognition.matcher import Matcher
 from speakerlib.recognition.policy import NO_SPEECH, Match
 
 WINDOW_SECONDS = 15
-_SAME_VOICE = 1.25  # Of `segments.pair_llr`. A higher one follows a change sooner, but judges less of a voice.
+_SAME_VOICE = 1.8  # Of `scatter.distances`. A lower one follows a change sooner, but judges less of a voice.
 
 
 def latest_match(matcher: Matcher, conversation: Conversation) -> Match:
-    """Identifies the voice that spoke last."""
-    voices = separate(conversation, matcher.engine, threshold=_SAME_VOICE)
-    if not voices:
+    """Identifies the voice that spoke last. Within so few seconds, the cepstra alone tell which parts are of it."""
+    chunks = [chunk for side in conversation.sides for chunk in chunks_of(side)]
+    if not chunks:
         return NO_SPEECH
-    return best_matches(matcher.identify, conversation, [max(voices, key=lambda voice: voice.positions[-1])])[0]
+    chunk = max(chunks, key=lambda chunk: chunk.positions[-1])
+    parts = cut(chunk)
+    last = int(np.argmax([positions[-1] for positions in parts.positions]))
+    is_same = scatter.distances(parts.scatters)[last] < _SAME_VOICE * chunk.unit
+    positions = np.sort(np.concatenate(list(compress(parts.positions, is_same))))
+    return matcher.identify([conversation.speech(chunk.side.channel, positions)])[0][0]
 
 
 class Stream:

@@ -16,6 +16,7 @@ class Copy(NamedTuple):
     piece: int
     condition: str
     frames: np.ndarray
+    weight: float = 1.0  # How many times its frames count. All of a recording's copies in one condition have the same.
 
 
 class Speech(NamedTuple):

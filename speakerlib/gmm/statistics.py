@@ -1,6 +1,7 @@
 """Sufficient statistics against a UBM, and MAP adaptation of its means."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -35,13 +36,16 @@ class Statistics(_Sums):
 
     def totals(self, ubm: DiagGmm) -> np.ndarray:
         """float32 (S, M, D + 1): sums of posterior * [(frame - mean) / deviation, 1]."""
-        counts = self.counts[..., None]
-        return np.concatenate([(self.sums - counts * ubm.means) / ubm.deviations, counts], axis=-1, dtype=np.float32)
+        totals = np.concatenate([self.sums, self.counts[..., None]], axis=-1, dtype=np.float32)
+        scales, offsets = ubm.whiteners[:, :, : ubm.dim + 1].transpose(1, 0, 2)
+        totals *= scales  # It leaves 0 in place of the counts, whose offset is 1.
+        totals += self.counts[..., None].astype(np.float32) * offsets
+        return totals
 
     def pooled(self, ubm: DiagGmm, compensate: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """The `totals` of all conditions, each compensated, scaled to the length of the real speech."""
         copies = [copy for copy in self.copies if copy.counts.any()]
-        totals = np.sum([compensate(part.totals(ubm)) for part in (self, *copies)], axis=0)
+        totals = reduce(np.add, (compensate(part.totals(ubm)) for part in (self, *copies)))
         shares = self.counts.sum(axis=1) / np.maximum(totals[..., -1].sum(axis=1), 1e-9)
         return totals * shares.astype(np.float32)[:, None, None]
 

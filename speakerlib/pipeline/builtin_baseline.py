@@ -7,6 +7,7 @@ import numpy as np
 
 from speakerlib.audio.conditions import TELEPHONE_RATE
 from speakerlib.builtin import builtin
+from speakerlib.data.copies import Simulation
 from speakerlib.gmm.em import Em
 from speakerlib.pipeline import stages
 from speakerlib.pipeline.experiment import Experiment
@@ -22,7 +23,6 @@ from speakerlib.store.cache import BUILTIN
 from speakerlib.store.directory import ModelDirectory
 from speakerlib.store.records import UBM_FILE
 from speakerlib.system import System
-from speakerlib.training.enrolment import simulation_of
 
 _FEWEST_TARGETS = 100
 
@@ -42,7 +42,7 @@ class BuiltinBaseline(Experiment):
             ubm=self.adopted.folder / UBM_FILE,
             front_end=self.adopted.front_end,
             rate_is_fixed=True,
-            simulation=simulation_of(self.adopted),
+            simulation=Simulation(tuple(self.adopted.background.conditions)),
         )
         super().__init__(plan, own.engine)
         self.output = own.output / BUILTIN

@@ -59,9 +59,10 @@ def statistics_by_condition(ubm: DiagGmm, frames: np.ndarray, copies: Sequence[C
     for copy in copies:
         if copy.condition != CLEAN:
             matrices.setdefault(copy.condition, []).append(copy.frames)
+    weights = {copy.condition: copy.weight for copy in copies} | {CLEAN: 1.0}
     return {
-        condition: packed_statistics(ubm, join(own, ["a recording"] * len(own), ubm.dim, "the UBM").values)
-        for condition, own in matrices.items()
+        name: weights[name] * packed_statistics(ubm, join(own, ["a recording"] * len(own), ubm.dim, "the UBM").values)
+        for name, own in matrices.items()
     }
 
 
@@ -151,4 +152,4 @@ class Enrolment:
 
 def simulation_of(directory: ModelDirectory) -> Simulation:
     """Returns the copies that this directory's speakers are enrolled with."""
-    return Simulation(tuple(directory.background.conditions))
+    return Simulation(tuple(directory.background.conditions), thinned=True)
