@@ -26,11 +26,12 @@ _TABLE_4 = {
     "dmm_c": (11.55, 0.0528, 2160.0),
     "dmm_d": (11.49, 0.0536, 3943.3),
 }
-_MEASURES = ["EER %", "minDCF", "s", "MiB"]
+_MEASURES = ["EER %", "raw minDCF", "s", "MiB"]
+_SCALES = "The raw minDCF is on the paper's scale. The minDCF of the results is that over the cost of a fixed answer."
 
 
 def _cells(metrics: Metrics) -> list[str]:
-    """The paper's cost is not normalised."""
+    """Returns the `_MEASURES`. The paper does not normalise its cost."""
     scale = min(metrics["c_miss"] * metrics["p_target"], metrics["c_fa"] * (1 - metrics["p_target"]))
     return [
         f"{metrics['eer_percent']:.2f}",
@@ -72,10 +73,10 @@ def sections(experiment: Experiment, results: Sequence[Metrics]) -> list[Section
         if curves
     ]
     return [
-        Section("Table 3: GMMs and their HDDMs", Table(header, table_3), name="table3"),
+        Section("Table 3: GMMs and their HDDMs", Table(header, table_3), text=_SCALES, name="table3"),
         Section(
             "Table 4: DMMs of 512 Gaussians",
-            Table(["model", *_MEASURES, "paper EER %", "paper minDCF", "paper s"], table_4),
+            Table(["model", *_MEASURES, "paper EER %", "paper raw minDCF", "paper s"], table_4),
             name="table4",
         ),
         Section("Figure 1: error against time", figures=figures, name="figure1"),

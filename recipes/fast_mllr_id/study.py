@@ -33,7 +33,8 @@ log = logging.getLogger(__name__)
 _SCORERS = ("gmm", "mllr", "cascade")
 _HEADER = ("accuracy %", "ms per test", "gain over gmm", "loss, points")
 _SHORT_FRAMES = 1000
-_FEW_TESTS = 64  # Of the short ones: enough where only the time is wanted.
+_FEW_TESTS = 64  # Of the short ones, to warm up on.
+_PASSES = 2  # The quicker one counts.
 _N_BEST = 20
 _SHORTLISTS = (1, 2, 5, 10, 20, 50)
 # With N = 20 and 306 speakers of NIST 2004: the gain in speed over the GMM, and the loss of accuracy.
@@ -99,7 +100,7 @@ class _Study:
         }
 
     def _measure(self, kind: str, scorer: Any, selector: Any = "exact", top: int = 1, speakers: int = 0) -> _Outcome:
-        """By default in the largest gallery."""
+        """Identifies one kind of tests, by default in the largest gallery."""
         engine = self._experiment.engine
         data = self._tests[kind]
         folder = self._galleries[speakers or max(self._galleries)]
@@ -107,9 +108,11 @@ class _Study:
         system = replace(self._experiment.rows[0].system, scorer=scorer, selector=selector)
         gallery = Gallery(store_tables(folder, system, engine).directory, system, engine, top)
         list(rank_utterances(gallery, self._tests["few"], top, engine))  # The tables are read and checked on first use.
-        start = working_time()
-        answers = Ranking.join(rank_utterances(gallery, data, top, engine))
-        seconds = working_time() - start
+        seconds = np.inf
+        for _ in range(_PASSES):
+            start = working_time()
+            answers = Ranking.join(rank_utterances(gallery, data, top, engine))
+            seconds = min(seconds, working_time() - start)
         metrics = accuracy(gallery.directory, *answers.as_trials(gallery.speakers), data.speakers, None)
         return _Outcome(metrics["n_best_percent"], 1e3 * seconds / len(data.entries))
 
@@ -129,7 +132,7 @@ class _Study:
 
     def time_against_speakers(self) -> Section:
         sizes = list(self._galleries)
-        times = {name: [self._measure("few", name, speakers=size).milliseconds for size in sizes] for name in _SCORERS}
+        times = {name: [self._measure("10 s", name, speakers=size).milliseconds for size in sizes] for name in _SCORERS}
         table = Table(["system", *map(str, sizes)], [[name, *(f"{ms:.2f}" for ms in times[name])] for name in times])
         curves = {name: (sizes, times[name]) for name in times}
         figure = line_plot("Time against speakers", "Speakers", "ms per test", curves)

@@ -126,7 +126,11 @@ def conclude(experiment: Experiment) -> None:
 
 
 def _print(report: Report) -> None:
-    tables = [f"{section.title}\n{section.table.as_text()}" for section in report.sections if section.table]
+    tables = [
+        f"{section.title}\n{section.table.as_text()}\n{section.text}".strip()
+        for section in report.sections
+        if section.table
+    ]
     parts = ["\n".join(report.summary), "\n".join(report.notes), results_table(report.results).as_text(), *tables]
     print("\n" + "\n\n".join(filter(None, parts)), end="\n\n")
 

@@ -32,6 +32,7 @@ from speakerlib.data.dataset import Dataset
 from speakerlib.frontend.chain import speech_of_blocks
 from speakerlib.frontend.settings import FrontEnd, Mfcc, Vad
 from speakerlib.gmm.em import Em
+from speakerlib.gmm.subspace import Subspace
 from speakerlib.kaldi.matrix import COMPRESSED_HEADER, read_array
 from speakerlib.kaldi.trials import read_scores, write_scores
 from speakerlib.kernels import buffers
@@ -98,13 +99,18 @@ def score(random):
         open_gallery(shortlist=2).ranking_models.best(frames_of(tests), 1)
 
 
+def find_factors(random):
+    for rank, size, dim, count in ((1, 1, 1, 1), (33, 9, 15, 7), (65, 131, 2, 13)):
+        Subspace(random.normal(size=(rank, size, dim))).removed_from(random.random((count, size, dim + 1), "f"))
+
+
 def follow_voices(random):
     for steps, states in ((1, 1), (2, 3), (33, 17)):
         best_path(random.random(steps), random.normal(size=(steps, states)), np.empty(steps, np.int64))
     diarize(babble(7.31), 16000, speakers=2)
 
 
-EXERCISES = [extract, read_and_write, train, score, follow_voices]
+EXERCISES = [extract, read_and_write, train, score, find_factors, follow_voices]
 
 
 def test_every_kernel_stays_inside_its_arrays(monkeypatch):
