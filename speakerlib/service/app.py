@@ -5,24 +5,21 @@ from functools import lru_cache, partial
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
-from fastapi import FastAPI, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import FastAPI, Request
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from speakerlib.api import Recognizer
 from speakerlib.audio.channels import MAX_CHANNELS
 from speakerlib.audio.reading import Channel
-from speakerlib.errors import AudioError, DamagedStoreError, InputError, UnknownSpeakerError, one_line
+from speakerlib.errors import InputError, one_line
 from speakerlib.recognition.comparison import Comparison
 from speakerlib.service import answers
-from speakerlib.service.answers import refusal, response
+from speakerlib.service.routing import refuse, route
 from speakerlib.service.uploads import Uploads
 from speakerlib.service.workers import Queue, Workers
 
 _KEPT_CHANNELS = 4
-_STATUS = {AudioError: 422, UnknownSpeakerError: 404, DamagedStoreError: 500}
-_FILE = {"type": "string", "format": "binary"}
 
 
 class Keys(BaseModel, extra="forbid"):
@@ -54,24 +51,6 @@ class OfTimeline(OfAudio):
     speakers: int | None = Field(None, description="The number of voices, if it is known.")
 
 
-def _body(*names: str) -> dict[str, Any]:
-    """Returns the OpenAPI description of a form of these files. A single one may also be the whole body."""
-    form = {"type": "object", "properties": dict.fromkeys(names, _FILE), "required": list(names)}
-    content = {"application/octet-stream": {"schema": _FILE}} if len(names) == 1 else {}
-    return {"requestBody": {"required": True, "content": content | {"multipart/form-data": {"schema": form}}}}
-
-
-async def _refuse(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        return refusal(error.status_code, error.detail, error.headers)
-    if isinstance(error, RequestValidationError):
-        return refusal(400, one_line("; ".join(f"{fault['loc'][1]}: {fault['msg']}" for fault in error.errors())))
-    if not isinstance(error, InputError):
-        return refusal(500, "the service has failed; its log says why")
-    usual = 500 if isinstance(error.__cause__, OSError) else 400
-    return refusal(next((status for kind, status in _STATUS.items() if isinstance(error, kind)), usual), str(error))
-
-
 def create_app(
     people: Recognizer,
     people_for: Callable[..., Recognizer],
@@ -86,11 +65,10 @@ def create_app(
         docs_url=None,  # These two pages would load scripts from the network.
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         responses={status: {"model": answers.Refusal} for status in ("4XX", "5XX")},
-        exception_handlers=dict.fromkeys((HTTPException, RequestValidationError, InputError, Exception), _refuse),
-        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys((HTTPException, InputError, Exception), refuse),
     )
-    with_audio = partial(app.post, openapi_extra=_body("audio"))
 
     @lru_cache(_KEPT_CHANNELS)
     def on(channel: Channel) -> Recognizer:
@@ -100,67 +78,67 @@ def create_app(
         async with uploads.received(request, count) as files:
             return await workers.on_audio(job, files, queue or workers.questions)
 
-    @app.get("/health", response_model=answers.Status)
-    async def health() -> Response:
+    @route(app, "GET", "/health")
+    async def health(request: Request, keys: Keys) -> answers.Status:
         """Answers only once the service is warm."""
-        return response(answers.Status(status="ready"))
+        return answers.Status(status="ready")
 
-    @with_audio("/identify", response_model=answers.Identification)
-    async def identify(request: Request, keys: Annotated[OfRanking, Query()]) -> Response:
+    @route(app, "POST", "/identify", ["audio"])
+    async def identify(request: Request, keys: OfRanking) -> answers.Identification:
         """Says who is speaking."""
         best, *others = await run(request, lambda sound: on(keys.channel).rank(sound, top=keys.top))
         answer = answers.Identification.model_validate(best)
         answer.runners_up = [answers.Candidate.model_validate(match) for match in others]
-        return response(answer)
+        return answer
 
-    @with_audio("/verify", response_model=answers.Verification)
-    async def verify(request: Request, keys: Annotated[OfSpeakersAudio, Query()]) -> Response:
+    @route(app, "POST", "/verify", ["audio"])
+    async def verify(request: Request, keys: OfSpeakersAudio) -> answers.Verification:
         """Says whether this is the claimed speaker."""
         match = await run(request, lambda sound: on(keys.channel).verify(keys.speaker, sound))
-        return response(answers.Verification.model_validate(match))
+        return answers.Verification.model_validate(match)
 
-    @app.post("/compare", name="compare", response_model=answers.Comparison, openapi_extra=_body("first", "second"))
-    async def compare_two(request: Request, keys: Annotated[OfAudio, Query()]) -> Response:
+    @route(app, "POST", "/compare", ["first", "second"])
+    async def compare_two(request: Request, keys: OfAudio) -> answers.Comparison:
         """Says whether the same person is speaking in both recordings."""
         match = await run(request, partial(compare, **keys.model_dump(exclude_none=True)), count=2)
-        return response(answers.Comparison.model_validate(match))
+        return answers.Comparison.model_validate(match)
 
-    @with_audio("/timeline", response_model=answers.Timeline)
-    async def timeline(request: Request, keys: Annotated[OfTimeline, Query()]) -> Response:
+    @route(app, "POST", "/timeline", ["audio"])
+    async def timeline(request: Request, keys: OfTimeline) -> answers.Timeline:
         """Says who speaks when."""
         turns = await run(request, lambda sound: on(keys.channel).timeline(sound, speakers=keys.speakers))
-        return response(answers.Timeline.model_validate(turns))
+        return answers.Timeline.model_validate(turns)
 
-    @app.get("/speakers", response_model=answers.Speakers)
-    async def speakers(keys: Annotated[Keys, Query()]) -> Response:
+    @route(app, "GET", "/speakers")
+    async def speakers(request: Request, keys: Keys) -> answers.Speakers:
         """Lists who is enrolled."""
-        return response(answers.Speakers(speakers=await workers.questions.run(lambda: people.speakers)))
+        return answers.Speakers(speakers=await workers.questions.run(lambda: people.speakers))
 
-    @with_audio("/speakers", response_model=answers.Added)
-    async def add(request: Request, keys: Annotated[OfSpeakersAudio, Query()]) -> Response:
+    @route(app, "POST", "/speakers", ["audio"])
+    async def add(request: Request, keys: OfSpeakersAudio) -> answers.Added:
         """Adds a person, or more speech of one. A form may hold several recordings."""
         added = await run(request, lambda *sounds: on(keys.channel).add(keys.speaker, *sounds), None, workers.edits)
-        return response(answers.Added(added=int(added), is_enough=added.is_enough, **vars(added)))
+        return answers.Added(added=int(added), is_enough=added.is_enough, **vars(added))
 
-    @app.delete("/speakers", response_model=answers.Status)
-    async def remove(keys: Annotated[OfSpeaker, Query()]) -> Response:
+    @route(app, "DELETE", "/speakers")
+    async def remove(request: Request, keys: OfSpeaker) -> answers.Status:
         """Erases a person."""
         await workers.edits.run(people.remove, keys.speaker)
-        return response(answers.Status(status="removed"))
+        return answers.Status(status="removed")
 
-    @app.get("/recordings", response_model=answers.Recordings)
-    async def recordings(keys: Annotated[OfSpeaker, Query()]) -> Response:
+    @route(app, "GET", "/recordings")
+    async def recordings(request: Request, keys: OfSpeaker) -> answers.Recordings:
         """Lists what a person was enrolled from, oldest first."""
         listed = await workers.questions.run(people.recordings, keys.speaker)
-        return response(answers.Recordings.model_validate({"recordings": listed}))
+        return answers.Recordings.model_validate({"recordings": listed})
 
-    @app.delete("/recordings", response_model=answers.Status)
-    async def remove_recording(keys: Annotated[OfRecording, Query()]) -> Response:
+    @route(app, "DELETE", "/recordings")
+    async def remove_recording(request: Request, keys: OfRecording) -> answers.Status:
         """Erases one recording of a person."""
         listed = {own.id: own for own in await workers.edits.run(people.recordings, keys.speaker)}
         if keys.recording not in listed:  # The library would take any other text for the name of a file.
             raise HTTPException(404, one_line(f"{keys.speaker} has no recording with the id {keys.recording}"))
         await workers.edits.run(partial(people.remove, keys.speaker, recording=listed[keys.recording]))
-        return response(answers.Status(status="removed"))
+        return answers.Status(status="removed")
 
     return app

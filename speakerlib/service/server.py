@@ -31,7 +31,16 @@ def run(app: ASGIApp, listener: socket.socket, token: bytes) -> None:
     """Prints the address, and serves. After SIGTERM or SIGINT, it finishes the requests under way and returns."""
     # The caller is told what is wrong with a request, and an access log would name people.
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
-    config = uvicorn.Config(Guard(app, token), http="h11", ws="none", lifespan="off", log_level="error")
+    config = uvicorn.Config(
+        Guard(app, token),
+        http="h11",
+        ws="none",
+        lifespan="off",
+        proxy_headers=False,
+        access_log=False,
+        loop="asyncio",
+        log_level="error",
+    )
     config.load()
     # Commands seldom collect garbage, but here it would hold on to the audio of refused requests.
     gc.collect()

@@ -123,6 +123,9 @@ def test_edits_take_any_name_and_a_recording_by_its_id_alone(service, take):
     first, second = service("GET /recordings", speaker=name)["recordings"]
     assert "no recording with the id" in service("DELETE /recordings", speaker=name, recording=path, status=404)
     assert "recording" in service("DELETE /speakers", speaker=name, recording=first["id"], status=400)
+    with service.connect() as connection:
+        connection.request("DELETE", "/speakers?speaker=Ana&speaker=Ben")
+        assert connection.getresponse().status == 400
     os.mkfifo(service.folder / first["id"])  # Opening it would never return.
     service("DELETE /recordings", speaker=name, recording=first["id"])
     assert service("GET /recordings", speaker=name)["recordings"] == [second]
