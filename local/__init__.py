@@ -10,7 +10,7 @@ from speakerlib.errors import require
 
 @cache
 def corpora() -> dict[str, ModuleType]:
-    """Every module here that declares its `PATHS`."""
+    """Returns every module here that declares its `PATHS`."""
     modules = {module.name: import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)}
     return {name: module for name, module in modules.items() if hasattr(module, "PATHS")}
 

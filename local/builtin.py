@@ -4,10 +4,11 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from speakerlib.audio.folders import audio_files
 from speakerlib.errors import require
 from speakerlib.kaldi.data_dir import Clip, write_data_dir
 from speakerlib.local import librispeech
-from speakerlib.local.corpus import Labelled, Request, audio_files, stamps
+from speakerlib.local.corpus import Labelled, Request, stamps
 from speakerlib.runtime.files import fingerprint
 
 PATHS = librispeech.PATHS | {
@@ -30,7 +31,7 @@ def inputs(request: Request) -> Any:
 
 
 def _speakers(request: Request, key: str) -> list[list[Labelled]]:
-    """Each speaker's recordings. The speakers come shuffled."""
+    """Returns each speaker's recordings. The speakers come shuffled."""
     speakers = defaultdict(list)
     for number, path in enumerate(_files(request, key)):
         name = path.stem.partition("_")[0] if key == "commands" else path.parent.name
@@ -44,14 +45,14 @@ def _write(folder: Path, speakers: list[list[Labelled]]) -> None:
 
 
 def prepare(request: Request, out: Path) -> None:
-    """Beside LibriSpeech's lists, it writes a data directory of each other corpus's unheard speakers."""
-    heard: list[Labelled] = []
+    """Writes LibriSpeech's lists, and a data directory of each other corpus's held-out speakers."""
+    for_training: list[Labelled] = []
     for key in ("speechocean", "commands"):
         speakers = _speakers(request, key)
         require(len(speakers) >= 6, f"{key}={request.paths[key]} holds only {len(speakers)} speakers")
         held_out = min(_HELD_OUT, len(speakers) // 3)
         _write(out / key, speakers[:held_out])
-        heard += [utterance for own in speakers[held_out:] for utterance in own]
+        for_training += [utterance for own in speakers[held_out:] for utterance in own]
     if "unfamiliar" in request.paths:
         _write(out / "unfamiliar", _speakers(request, "unfamiliar"))
-    librispeech.prepare(request, out, heard)
+    librispeech.prepare(request, out, for_training)

@@ -1,4 +1,4 @@
-"""LibriSpeech, with its tests heard again by telephone, in rooms and in noise."""
+"""LibriSpeech, with its tests repeated by telephone, in rooms and in noise."""
 
 from pathlib import Path
 from typing import Any

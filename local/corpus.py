@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from speakerlib.audio.folders import audio_files as audio_files
 from speakerlib.audio.reading import Channel, naming, open_clip
 from speakerlib.errors import require
 from speakerlib.kaldi.data_dir import Clip, write_data_dir
@@ -38,7 +37,7 @@ class Request:
     ours: Path | None = None  # The experiment's folder, which is no part of the corpus even if it lies there.
     jobs: int | None = None  # The most threads to use; None is every core.
     destination: Path = Path()  # Where the output will lie once it is complete.
-    channel: Channel = None  # As the features will be made, for corpora that listen to their audio.
+    channel: Channel = None  # As the features will be made, for corpora that read their audio.
 
     def folder(self, key: str, recipe: str) -> Path:
         require(key in self.paths, f"the {recipe} recipe needs {key}=DIR")
@@ -51,7 +50,7 @@ def stamps(paths: Iterable[Path | str]) -> list[Any]:
 
 
 def audio_format(clip: Clip) -> tuple[int, float]:
-    """The recording's sample rate, and its length in seconds. A compressed one is decoded to tell."""
+    """Returns the recording's sample rate, and its length in seconds. A compressed one is decoded to tell."""
     with open_clip(clip) as sound, naming(clip.source, clip.where):
         return int(sound.rate), sound.seconds()
 
@@ -62,7 +61,7 @@ def _sample_rate(clip: Clip) -> int:
 
 
 def sample_rates(clips: Sequence[Clip]) -> list[int]:
-    """Of the files, and of a few of the commands, which are slow to ask."""
+    """Returns the rates of the files, and of a few of the commands, which are slow to ask."""
     recordings = list({clip.source: clip for clip in clips}.values())
     commands = [clip for clip in recordings if is_command(clip.source)]
     files = [clip for clip in recordings if not is_command(clip.source)]
@@ -70,12 +69,12 @@ def sample_rates(clips: Sequence[Clip]) -> list[int]:
 
 
 def rate_info(rates: Sequence[int]) -> dict[str, int]:
-    """For `write_corpus`: the lowest of the recordings' rates, and their median."""
+    """Returns the lowest of the recordings' rates and their median, for `write_corpus`."""
     return {"sample_rate": min(rates), "usual_rate": sorted(rates)[len(rates) // 2]} if rates else {}
 
 
 def all_pairs(models: Sequence[str], tests: Mapping[str, str], sexes: Mapping[str, str]) -> Trials:
-    """Every test against every model of the same sex; those of unknown sex are a group of their own."""
+    """Returns every test against every model of the same sex; those of unknown sex are a group of their own."""
     utterances = sorted(tests)
     speakers = np.array([tests[key] for key in utterances])
     model_sexes = np.array([sexes.get(speaker, "") for speaker in models])
@@ -97,7 +96,7 @@ def write_corpus(
     trials: Trials | None = None,
     **info: Any,
 ) -> None:
-    """The trials are by default `all_pairs`. `info` may give the `sample_rate`, and `notes` for the report."""
+    """Writes the lists, by default with `all_pairs` as trials. `info` may give the `sample_rate` and `notes`."""
     for name, utterances in sets.items():
         if utterances:
             write_data_dir(out / name, utterances, sexes)

@@ -34,7 +34,7 @@ class _Voice:
 
 
 def _speak(voice: _Voice, seconds: float, random: np.random.Generator) -> np.ndarray:
-    """Each call is a new session, with its own mood, microphone and noise."""
+    """Returns the samples of a new session, with its own mood, microphone and noise."""
     frames = int(seconds * _RATE / _HOP)
     turns = np.repeat(np.arange(frames), random.integers(6, 15, frames))[: frames + 4]
     sounds = random.integers(len(_SOUNDS), size=frames)

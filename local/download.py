@@ -50,7 +50,7 @@ def _fetch(url: str, md5: str, folder: Path) -> Path:
 
 
 def _unpack(path: Path, folder: Path) -> None:
-    """Before Python 3.12, pooch's Untar lets an archive write outside its folder."""
+    """Unpacks an archive. Before Python 3.12, pooch's Untar lets one write outside its folder."""
     with tarfile.open(path) as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4 on.
         archive.extractall(folder, _plain_members(archive, path.name))
@@ -68,7 +68,7 @@ def _plain_members(archive: tarfile.TarFile, archive_name: str) -> Iterator[tarf
 
 
 def _move_into_place(part: Path, target: Path) -> None:
-    """The folder moves after the files beside it, since it marks the download as complete."""
+    """Moves the folder after the files beside it, since it marks the download as complete."""
     target.parent.mkdir(parents=True, exist_ok=True)
     for path in part.parent.iterdir():
         if path.is_file():

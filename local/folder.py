@@ -51,7 +51,7 @@ _Speakers = dict[str, list[_Recording]]
 
 
 def _files(request: Request, key: str) -> list[Path]:
-    """Of two copies the first counts, so real files come before links, and lossless ones before the rest."""
+    """Returns the files. Of two copies the first counts, so links come last, and lossless files first."""
     root = request.folder(key, "folder")
     links = dict(walk_counting_links(root, request.ours))
     # Beside the speakers' folders lie logs and notes, which are none of our business.
@@ -64,7 +64,7 @@ def inputs(request: Request) -> Any:
 
 
 def _content(rate: float, blocks: Blocks) -> _Content | None:
-    """None for silence."""
+    """Returns the rate, the length and the digest of the samples, or None for silence."""
     hasher = hashlib.sha256()
     count = 0
     audible = False
@@ -75,8 +75,8 @@ def _content(rate: float, blocks: Blocks) -> _Content | None:
     return _Content(int(rate), count / rate, hasher.hexdigest()) if audible else None
 
 
-def _listen(channel: Channel, path: Path) -> _Content | AudioError:
-    """What the file holds, or why it is of no use."""
+def _examined(channel: Channel, path: Path) -> _Content | AudioError:
+    """Returns what the file holds, or why it is of no use."""
     try:
         with naming(str(path)), open_audio(path) as sound:
             require(sound.rate >= MIN_RATE, f"its sample rate of {sound.rate} Hz is too low for speech")
@@ -89,7 +89,7 @@ def _listen(channel: Channel, path: Path) -> _Content | AudioError:
 
 
 def _id(name: str) -> str:
-    """The file system allows names that are blank."""
+    """Returns an id even for a blank name, which the file system allows."""
     return speaker_id(name) if name.strip() else quote(name)
 
 
@@ -108,17 +108,17 @@ class _Scanner:
         self.skipped.append(path.name)
 
     def _unique(self, key: str) -> str:
-        """Names that differ only in outer spaces, or in how accents are spelt, give the same id."""
+        """Returns an unused id. Names that differ only in outer spaces, or in how accents are spelt, give the same."""
         while key in self._keys:
             key += "+"
         self._keys.add(key)
         return key
 
     def scan(self, key: str) -> _Speakers:
-        """In the background, a file outside any folder is a speaker of its own."""
+        """Returns each speaker's recordings. In the background, a file outside any folder is a speaker of its own."""
         root = self._request.folder(key, "folder")
         files = _files(self._request, key)
-        contents = Engine(self._request.jobs).map(partial(_listen, self._request.channel), files, "reading")
+        contents = Engine(self._request.jobs).map(partial(_examined, self._request.channel), files, "reading")
         speakers = defaultdict(list)
         for path, content in zip(files, contents, strict=True):
             first, *rest = path.relative_to(root).parts
@@ -156,7 +156,7 @@ def _pieces(recording: _Recording, most: int, shortest: float) -> list[Clip]:
 
 
 def _split(recordings: list[_Recording]) -> tuple[list[Clip], list[Clip]]:
-    """Enrolment and tests. Sub-folders, which tend to be sessions, stay whole where there are several."""
+    """Returns the enrolment and the tests. Sub-folders tend to be sessions, and stay whole where there are several."""
     if len(recordings) == 1:
         shortest = min(_PIECE_SECONDS, max(1.0, recordings[0].seconds / 3.01))
         pieces = _pieces(recordings[0], 3 * _ENOUGH_TESTS, shortest)
@@ -181,7 +181,7 @@ def _labelled(speakers: _Speakers) -> list[Labelled]:
 
 
 def _prefixes(speakers: Iterable[str]) -> dict[str, str]:
-    """What starts each speaker's utterance ids, which Kaldi wants to sort as the speakers do.
+    """Returns what starts each speaker's utterance ids, which Kaldi wants to sort as the speakers do.
 
     "Ana/" would sort after "Ana%20Sol/", so it becomes "Ana!/". No printable character sorts before "!".
     """
@@ -196,7 +196,7 @@ def _prefixes(speakers: Iterable[str]) -> dict[str, str]:
 
 
 def _listable(source: str, request: Request, out: Path) -> str:
-    """The path, or a link to it if a line of wav.scp cannot hold its name."""
+    """Returns the path, or a link to it if a line of wav.scp cannot hold its name."""
     plain = source.replace("\u00a0", " ").isprintable() and source == source.strip()
     if plain and "|" not in source and split_offset(source)[0] == source:
         return source
@@ -209,7 +209,7 @@ def _listable(source: str, request: Request, out: Path) -> str:
 def _for_kaldi(
     sets: dict[str, list[Labelled]], recordings: list[_Recording], request: Request, out: Path
 ) -> dict[str, list[Labelled]]:
-    """With the ids, paths and end times that Kaldi's utils/validate_data_dir.sh accepts."""
+    """Returns the sets with the ids, paths and end times that Kaldi's utils/validate_data_dir.sh accepts."""
     prefixes = _prefixes({speaker for utterances in sets.values() for _, speaker in utterances})
     sources = {recording.clip.source: _listable(recording.clip.source, request, out) for recording in recordings}
     ends = {recording.clip.source: math.ceil(1000 * recording.seconds) / 1000 for recording in recordings}

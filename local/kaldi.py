@@ -26,7 +26,7 @@ _COPIED = ("wav.scp", "segments", "feats.scp", "vad.scp", "utt2dur", NO_SPEECH, 
 
 
 def _folders(request: Request) -> dict[str, Path]:
-    """A given UBM needs no training data."""
+    """Returns the data directories. A given UBM needs no training data."""
     needs_training = "train_data" in request.paths or not request.has_ubm
     names = ("train", "enroll", "test") if needs_training else ("enroll", "test")
     require("trials" in request.paths, "the kaldi recipe needs trials=FILE")

@@ -6,10 +6,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from speakerlib.audio.folders import audio_files
 from speakerlib.errors import require
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.kaldi.lists import read_lines, write_table
-from speakerlib.local.corpus import Labelled, Request, audio_files, audio_format, stamps, write_corpus
+from speakerlib.local.corpus import Labelled, Request, audio_format, stamps, write_corpus
 
 PATHS = {"corpus": "a LibriSpeech tree; without it, three parts are downloaded"}
 _ENROLMENT_SECONDS = 120
@@ -24,7 +25,7 @@ def _root(request: Request) -> Path:
 
 
 def _parts(request: Request) -> tuple[list[Path], list[Path]]:
-    """The background's folders, and those to evaluate."""
+    """Returns the background's folders, and those to evaluate."""
     root = _root(request)
     background = sorted(filter(Path.is_dir, root.glob("train-*")))
     return background, [root / part for part in request.options["parts"]]
@@ -41,7 +42,7 @@ def _require_tree(request: Request) -> None:
 
 
 def inputs(request: Request) -> Any:
-    """A part that is downloaded is described by its checksum, which is the same before and after the download."""
+    """Describes the corpus. A downloaded part counts by its checksum, which is the same before the download."""
     root = _root(request)
     background, evaluation = _parts(request)
     parts = background + evaluation
@@ -62,7 +63,7 @@ def _download(request: Request) -> None:
 
 
 def _chapters(part: Path) -> dict[str, dict[str, list[Clip]]]:
-    """Speaker -> chapter -> utterances. One that is there in two formats counts once."""
+    """Returns the utterances by speaker and chapter. One that is there in two formats counts once."""
     chapters: dict[str, dict[str, list[Clip]]] = defaultdict(lambda: defaultdict(list))
     files: dict[str, Path] = {}
     for path in audio_files(part):
@@ -89,7 +90,7 @@ def _background(parts: list[Path]) -> list[Labelled]:
 
 
 def _enrolment(chapter: list[Clip]) -> Iterator[Clip]:
-    """The chapter's first utterances, until there is enough."""
+    """Yields the chapter's first utterances, until there is enough."""
     seconds = 0.0
     for clip in chapter:
         if seconds >= _ENROLMENT_SECONDS:

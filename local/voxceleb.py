@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from speakerlib.audio.folders import audio_files
 from speakerlib.errors import InputError, first_few, require
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.kaldi.lists import read_lines
 from speakerlib.kaldi.spelling import voxceleb_id
 from speakerlib.kaldi.trials import Trials, read_trials
-from speakerlib.local.corpus import Labelled, Request, audio_files, audio_format, stamps, write_corpus
+from speakerlib.local.corpus import Labelled, Request, audio_format, stamps, write_corpus
 
 PATHS = {"corpus": "the VoxCeleb1 tree", "trials": "its trial list, if not the usual one"}
 _TRIAL_LISTS = ("veri_test2.txt", "veri_test.txt", "voxceleb1_test_v2.txt", "voxceleb1_test.txt")
@@ -17,7 +18,7 @@ _PATH_LENGTHS = (3, 2)  # speaker/video/00001.wav, and the first release's name/
 
 
 def _trial_lists(request: Request) -> list[Path]:
-    """The best first."""
+    """Returns the trial lists, the best first."""
     root = request.folder("corpus", "voxceleb")
     if "trials" in request.paths:
         return [request.paths["trials"]]
@@ -32,7 +33,7 @@ def inputs(request: Request) -> Any:
 
 
 def _utterances(files: list[Path], root: Path, path_length: int) -> dict[str, Labelled]:
-    """By id, if the speaker's folder is the first of the last `path_length` names of each path."""
+    """Returns the utterances by id. The speaker's folder is the first of the last `path_length` names of a path."""
     utterances = {}
     for path in files:
         names = path.parts[len(root.parts) :][-path_length:]
@@ -43,7 +44,7 @@ def _utterances(files: list[Path], root: Path, path_length: int) -> dict[str, La
 
 
 def _trials_and_utterances(request: Request, root: Path) -> tuple[Trials, dict[str, Labelled]]:
-    """The first list that names files of this tree, and the tree's files as that list names them."""
+    """Returns the first list that names files of this tree, and the tree's files as that list names them."""
     files = list(audio_files(root))
     require(files, f"{root} holds no audio")
     for trial_list in _trial_lists(request):
@@ -60,7 +61,7 @@ def _trials_and_utterances(request: Request, root: Path) -> tuple[Trials, dict[s
 
 
 def _read_sexes(path: Path) -> dict[str, str]:
-    """By the speaker's id and by their name, since the first release's folders are names."""
+    """Returns the sexes by the speaker's id and by their name, since the first release's folders are names."""
     sexes = {}
     for _, line in read_lines(path) if path.is_file() else ():
         fields = line.replace(",", " ").split()

@@ -15,6 +15,7 @@ from speakerlib.data.dataset import Dataset
 from speakerlib.data.frames import join
 from speakerlib.data.speech import extract_speech, opened
 from speakerlib.gmm.model import DiagGmm
+from speakerlib.kaldi.matrix import read_object, read_token
 from speakerlib.kaldi.script import read_script
 from speakerlib.recognition.gallery import Gallery
 from speakerlib.recognition.model_set import Pairs
@@ -54,6 +55,12 @@ def write_features(folder, matrices):
 
 def read_features(folder):
     return {key: entry.read() for key, entry in read_script(Path(folder) / "feats.scp").items()}
+
+
+def read_archive(path):
+    with path.open("rb") as stream:
+        while key := read_token(stream):
+            yield key.decode(), read_object(stream)
 
 
 def enrolled(ubm, enrolment, cohort=None):

@@ -1,6 +1,6 @@
 """Tells one voice on several channels from the sides of a call.
 
-Microphones that hear one voice differ in delay, polarity, gain, colour, echo and noise, so their samples need not
+Microphones that record one voice differ in delay, polarity, gain, colour, echo and noise, so their samples need not
 correlate. Their spectrograms still show the same harmonics at the same times, and they are loud together.
 """
 

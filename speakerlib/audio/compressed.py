@@ -90,7 +90,7 @@ class Compressed(Sequential):
         return Tracks([self, *self._others]) if self._others else self
 
     def outlasts(self, seconds: float, thoroughly: bool = False) -> bool:
-        """A stated length may be a guess, so the packets must confirm it."""
+        """Returns whether the track is longer. A stated length may be a guess, so the packets must confirm it."""
         if not thoroughly and (self._container.duration or 0) <= seconds * av.time_base:
             return super().outlasts(seconds)
         container, tracks = self._open()

@@ -68,7 +68,7 @@ class Simulator:
         self._spectrum = fft.rfft(samples, self._size)
 
     def copy(self, condition: Condition) -> np.ndarray:
-        """As many samples at the same rate: int16, or float32 between -1 and 1."""
+        """Returns as many samples at the same rate: int16, or float32 between -1 and 1."""
         spectrum = self._spectrum
         if self._happens(condition.room):
             spectrum = spectrum * self._fft.rfft(self._room(condition.recorded), self._size)
@@ -100,23 +100,23 @@ class Simulator:
         return self._excerpt(_white_noise(), length)
 
     def _excerpt(self, sound: np.ndarray, length: int) -> np.ndarray:
-        """From a random start, going round as often as it takes."""
+        """Returns samples from a random start, going round as often as it takes."""
         start = self._random.integers(len(sound))
         head = sound[start : start + length]
         return np.concatenate([head, np.resize(sound[:length], length - len(head))])
 
     def _hertz(self) -> np.ndarray:
-        """The frequencies at which smooth responses are worked out."""
+        """Returns the frequencies at which smooth responses are worked out."""
         return (np.arange(_CURVE_POINTS) + 0.5) * (self._rate / 2 / _CURVE_POINTS)
 
     def _uneven(self, deviation_db: float) -> np.ndarray:
-        """A random smooth response, with more detail at low frequencies."""
+        """Returns a random smooth response, with more detail at low frequencies."""
         knots = self._random.normal(0, deviation_db, 10)
         decibels = np.interp(np.sqrt(self._hertz() / 8000), np.linspace(0, 1, len(knots)), knots)
         return _stretched(10 ** (decibels / 20), len(self._spectrum))
 
     def _room(self, recorded: float) -> np.ndarray:
-        """The direct sound, then echoes as decaying noise, in which the treble dies first."""
+        """Returns a room's response: the direct sound, then echoes as decaying noise whose treble dies first."""
         if self._sounds.rooms and self._happens(recorded):
             response = self._one_of(self._sounds.rooms)
             return response[abs(response).argmax() :][: self._rate]
@@ -133,7 +133,7 @@ class Simulator:
         return response
 
     def _noise(self, recorded: float) -> np.ndarray:
-        """The spectrum of noise of any colour from white to brown, whose level wanders."""
+        """Returns the spectrum of noise of any colour from white to brown, whose level wanders."""
         if self._sounds.noises and self._happens(recorded):
             sound = self._one_of(self._sounds.noises)
             return self._fft.rfft(self._excerpt(sound, self._size))
@@ -145,16 +145,16 @@ class Simulator:
         return self._fft.rfft(wandering) * response
 
     def _babble(self) -> np.ndarray:
-        """The spectrum of a crowd, whose voices are the recording itself, played faster or slower."""
+        """Returns the spectrum of babble, whose voices are the recording itself, played faster or slower."""
         import soxr
 
-        crowd = np.zeros(self._size, np.float32)
+        voices_together = np.zeros(self._size, np.float32)
         for _ in range(self._random.integers(3, 8)):
             speed = self._random.uniform(1.12, 1.5) ** self._random.choice([-1, 1])
             voice = soxr.resample(self._samples, speed * self._rate, self._rate, "QQ")
             if len(voice):
-                crowd += self._excerpt(voice, self._size)
-        return self._fft.rfft(crowd)
+                voices_together += self._excerpt(voice, self._size)
+        return self._fft.rfft(voices_together)
 
     def _mixed(self, speech: np.ndarray, noise: np.ndarray, snr_db: tuple[float, float]) -> np.ndarray:
         speech_level = np.linalg.norm(speech) / np.sqrt(len(self._samples))
@@ -162,7 +162,7 @@ class Simulator:
         return speech + noise * float(speech_level / noise_level / self._gain(snr_db))
 
     def _telephone(self, spectrum: np.ndarray) -> np.ndarray:
-        """A narrow band at 8 kHz, through a landline's codec, a mobile's or none."""
+        """Returns the spectrum of a narrow band at 8 kHz, through a landline's codec, a mobile's or none."""
         import soundfile
 
         hertz = self._hertz()
@@ -176,10 +176,10 @@ class Simulator:
         soundfile.write(coded, narrow, TELEPHONE_RATE, codec, format="WAV")
         coded.seek(0)
         with soundfile.SoundFile(coded) as sound:
-            heard = self._fft.rfft(sound.read(narrow_size, "float32"))
+            transmitted = self._fft.rfft(sound.read(narrow_size, "float32"))
         # A resampler fades out the top of the band, and so must this.
         fade = np.clip((TELEPHONE_RATE / 2 - hertz) / self._random.uniform(100, 400), 0, 1)
-        return np.resize(heard, len(spectrum)) * _stretched(fade**2, len(spectrum))
+        return np.resize(transmitted, len(spectrum)) * _stretched(fade**2, len(spectrum))
 
 
 def _rounded(samples: np.ndarray) -> np.ndarray:
@@ -193,5 +193,5 @@ def _white_noise() -> np.ndarray:
 
 
 def _stretched(curve: np.ndarray, length: int) -> np.ndarray:
-    """float32 steps, which are fine enough to pass for the curve."""
+    """Returns the curve at this size, in float32 steps that are fine enough to pass for it."""
     return np.repeat(curve.astype(np.float32), np.diff(np.arange(len(curve) + 1) * length // len(curve)))

@@ -33,18 +33,13 @@ def has_audio_suffix(path: Path) -> bool:
 
 
 def is_recording(path: Path) -> bool:
-    """Whether a file is named like audio or video, or holds sound whatever its name."""
+    """Returns whether a file is named like audio or video, or holds sound whatever its name."""
     return has_audio_suffix(path) or _holds_sound(path)
 
 
 def audio_files(root: Path) -> list[Path]:
     """Returns the files below a folder that are named like audio or video, sorted."""
     return sorted(filter(has_audio_suffix, walk(root)))
-
-
-def recordings_in(root: Path) -> list[Path]:
-    """Returns the files below a folder that are named like audio or video, or that hold sound, sorted."""
-    return sorted(filter(is_recording, walk(root)))
 
 
 def with_folders_opened(given: Iterable[Any]) -> tuple[list[Any], list[AudioError]]:
@@ -54,7 +49,7 @@ def with_folders_opened(given: Iterable[Any]) -> tuple[list[Any], list[AudioErro
     for audio in given:
         if not (isinstance(audio, str | os.PathLike) and os.path.isdir(audio)):
             found.append(audio)
-        elif files := recordings_in(Path(audio)):
+        elif files := sorted(filter(is_recording, walk(Path(audio)))):
             found += files
         else:
             errors.append(AudioError(f"{audio} holds no audio files"))
@@ -79,9 +74,9 @@ def _holds_sound(path: Path) -> bool:
         return False
 
 
-def walk(root: Path, skipped: Path | None = None) -> Iterator[Path]:
-    """Yields the files below a folder, but for hidden ones and those below `skipped`. Broken links count."""
-    return (path for path, _ in walk_counting_links(root, skipped))
+def walk(root: Path) -> Iterator[Path]:
+    """Yields the files below a folder, but for hidden ones. Broken links count."""
+    return (path for path, _ in walk_counting_links(root))
 
 
 def walk_counting_links(root: Path, skipped: Path | None = None) -> Iterator[tuple[Path, int]]:

@@ -121,10 +121,6 @@ def _little(data: bytes) -> int:
     return int.from_bytes(data, "little")
 
 
-def _big(data: bytes) -> int:
-    return int.from_bytes(data, "big")
-
-
 def _body_of_samples(stream: BinaryIO, head: bytes, size: int, chunks: _Chunks) -> int:
     """Returns where the chunk of samples has its body, or 0 if the file has no such chunk."""
     position = chunks.first
@@ -172,7 +168,7 @@ def _stated_size(stream: BinaryIO, head: bytes, size: int) -> int:
         case b"RIFF" if head[8:12] != b"WAVE":  # AVI
             return _little(head[4:8])
         case b"FORM":
-            return _big(head[4:8])
+            return int.from_bytes(head[4:8])
         case b"NIST":
             return _sphere_size(head)
         case b"OggS":
@@ -198,9 +194,9 @@ def _ogg_size(stream: BinaryIO, size: int) -> int:
     tail = read_at(stream, max(0, size - _LONGEST_OGG_PAGE), _LONGEST_OGG_PAGE)
     _, start, rest = tail.rpartition(b"OggS\0")
     page = start + rest
-    count = _big(page[26:27])
+    count = int.from_bytes(page[26:27])
     end = size - len(page) + 27 + count + sum(page[27 : 27 + count])
-    is_marked_last = _big(page[5:6]) & 4
+    is_marked_last = int.from_bytes(page[5:6]) & 4
     require(not start or is_marked_last or end >= size - _SLACK, BROKEN_OFF.format(end), AudioError)
     return end if start else 0
 
@@ -208,9 +204,9 @@ def _ogg_size(stream: BinaryIO, size: int) -> int:
 def _matroska_size(head: bytes) -> int:
     """Returns the segment's size: a number whose first set bit tells its width, and is all ones if unknown."""
     number = head.partition(b"\x18\x53\x80\x67")[2]
-    width = 9 - _big(number[:1]).bit_length()
+    width = 9 - int.from_bytes(number[:1]).bit_length()
     unknown = (1 << 7 * width) - 1
-    stated = _big(number[:width]) & unknown
+    stated = int.from_bytes(number[:width]) & unknown
     return 0 if stated == unknown else stated
 
 
@@ -224,7 +220,7 @@ def _mp4_size(stream: BinaryIO, size: int) -> int:
         # FFmpeg reads no fragment after a broken one.
         is_broken = b"moof" in names and b"mfra" not in names and not names[-1].isalnum()
         require(not is_broken or position >= size - _SLACK, BROKEN_OFF.format(position), AudioError)
-        length = _big(box[8:] if _big(box[:4]) == 1 else box[:4])
+        length = int.from_bytes(box[8:] if int.from_bytes(box[:4]) == 1 else box[:4])
         position += length
         if length < 8 or position >= size:
             break
@@ -235,4 +231,4 @@ def _mp3_size(stream: BinaryIO) -> int:
     """Returns the size that the first frame notes, less a little, since encoders differ in whether tags count."""
     start = tags_size(stream)
     noted = re.match(rb"\xff.{12,37}(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", read_at(stream, start, 64), re.S)
-    return start + int(0.98 * _big(noted[1])) if noted else 0
+    return start + int(0.98 * int.from_bytes(noted[1])) if noted else 0

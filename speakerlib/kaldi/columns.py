@@ -53,7 +53,7 @@ class Block:
         return [str(text[start:end], "utf-8") for start, end in self.spans[rows, column].tolist()]
 
     def numbered(self, column: int) -> Numbered:
-        """The words in the order in which they first come."""
+        """Returns the words in the order in which they first come."""
         rows = len(self.spans)
         slots = np.zeros(2 << rows.bit_length(), np.int32)
         places, firsts = np.empty((2, rows), np.int32)
@@ -87,7 +87,7 @@ def _number(word: bytes) -> float:
 def read_columns(
     path: Path, kind: Kind, known: Container[str], parse: Callable[[Block], Parsed], mapped: Map = map
 ) -> Iterator[Parsed]:
-    """What `parse` makes of each block of rows. The file is read once, so it may be a pipe."""
+    """Yields what `parse` makes of each block of rows. The file is read once, so it may be a pipe."""
     sample, blocks = _peek(read_blocks(path))
     layout = find_layout(sample, kind, known)
     require(
@@ -105,7 +105,7 @@ def read_columns(
 
 
 def _peek(blocks: Iterator[Lines]) -> tuple[dict[int, str], Iterator[Lines]]:
-    """The first lines that are not blank, by their numbers, and the blocks from the first such line on."""
+    """Returns the first lines that are not blank, by their numbers, and the blocks from the first such line on."""
     sample: dict[int, str] = {}
     taken = []
     for number, text in blocks:
@@ -156,7 +156,7 @@ class _Splitter:
         return Block(self.path, first, columns, text, spans[:rows])
 
     def _as_plain_lines(self, first: int, lines: str, separator: str) -> str:
-        """The used cells between spaces, each row on the line where it ended."""
+        """Returns the used cells between spaces, each row on the line where it ended."""
         used = list(self.layout.columns.values())
         score = list(self.layout.columns).index("score") if self.layout.decimal_comma else None
         needed = max(used) + 1
@@ -207,7 +207,7 @@ class Column:
 def score_lines(
     lefts: Sequence[str], rights: Sequence[str], left: np.ndarray, right: np.ndarray, scores: np.ndarray, mapped: Map
 ) -> Iterator[memoryview]:
-    """Blocks of the lines "lefts[left[i]] rights[right[i]] scores[i]"."""
+    """Yields blocks of the lines "lefts[left[i]] rights[right[i]] scores[i]"."""
     require(
         not len(scores) or max(scores.max(), -scores.min()) < 1e12,
         "a score is beyond 1e12 or not a number, and cannot be written",

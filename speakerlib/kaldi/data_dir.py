@@ -28,7 +28,7 @@ def require_folder(folder: Path) -> None:
 
 
 def read_speakers(folder: Path, utterances: Collection[str]) -> dict[str, str]:
-    """The speaker of each of these utterances."""
+    """Returns the speaker of each of these utterances."""
     path = folder / "utt2spk"
     require(path.is_file(), f"{path} is missing; it needs a line 'utterance speaker' for each utterance")
     speakers = read_pairs(path)
@@ -42,7 +42,7 @@ def read_optional(folder: Path, name: str) -> dict[str, str]:
 
 
 def by_speaker(speakers: Mapping[str, str]) -> dict[str, list[str]]:
-    """spk2utt, sorted."""
+    """Returns spk2utt, sorted."""
     groups = defaultdict(list)
     for utterance in sorted(speakers):
         groups[speakers[utterance]].append(utterance)
@@ -50,7 +50,7 @@ def by_speaker(speakers: Mapping[str, str]) -> dict[str, list[str]]:
 
 
 def read_clips(folder: Path, report: Report = refuse) -> dict[str, Clip]:
-    """The utterances of wav.scp and, if it is there, segments."""
+    """Returns the utterances of wav.scp and, if it is there, segments."""
     script = folder / "wav.scp"
     segments = folder / "segments"
     cwd = os.getcwd()
@@ -81,7 +81,7 @@ def read_clips(folder: Path, report: Report = refuse) -> dict[str, Clip]:
 
 
 def write_speakers(folder: Path, speakers: Mapping[str, str], sexes: Mapping[str, str]) -> None:
-    """utt2spk, spk2utt and, if every speaker's sex is known, spk2gender."""
+    """Writes utt2spk, spk2utt and, if every speaker's sex is known, spk2gender."""
     groups = by_speaker(speakers)
     write_table(folder / "utt2spk", speakers.items())
     write_table(folder / "spk2utt", ((speaker, " ".join(keys)) for speaker, keys in groups.items()))
@@ -90,7 +90,7 @@ def write_speakers(folder: Path, speakers: Mapping[str, str], sexes: Mapping[str
 
 
 def write_data_dir(folder: Path, utterances: Iterable[tuple[Clip, str]], sexes: Mapping[str, str]) -> None:
-    """From pairs of (clip, speaker)."""
+    """Writes the lists from pairs of (clip, speaker)."""
     pairs = list(utterances)
     folder.mkdir(parents=True, exist_ok=True)
     write_table(folder / "wav.scp", ((clip.key, clip.source) for clip, _ in pairs))

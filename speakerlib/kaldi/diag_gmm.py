@@ -12,7 +12,7 @@ _SECTIONS = (b"<GCONSTS>", b"<WEIGHTS>", b"<MEANS_INVVARS>", b"<INV_VARS>")
 
 
 def read_diag_gmm(path: Path, content: bytes | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Weights, means and variances, from a binary or text file, or from its `content`."""
+    """Returns the weights, means and variances, from a binary or text file, or from its `content`."""
     sections = {}
     with path.open("rb") if content is None else io.BytesIO(content) as stream:
         try:
@@ -34,7 +34,7 @@ def read_diag_gmm(path: Path, content: bytes | None = None) -> tuple[np.ndarray,
 
 
 def diag_gmm_bytes(weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> bytes:
-    """The binary file. Reading it and writing it again gives the same parameters."""
+    """Returns the binary file. Reading it and writing it again gives the same parameters."""
     constants = np.log(weights) - 0.5 * (np.log(2 * np.pi * variances) + means**2 / variances).sum(axis=1)
     parts = [BINARY, b"<DiagGMM> "]
     for name, array in zip(_SECTIONS, (constants, weights, means / variances, 1 / variances), strict=True):

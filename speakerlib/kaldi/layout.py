@@ -96,7 +96,7 @@ class _Guess:
 
     @cached_property
     def data(self) -> Rows:
-        """The ids and the value of each row that fits."""
+        """Returns the ids and the value of each row that fits."""
         fitting = [number for number, row in self.rows.items() if number > self.header and self._fits(row)]
         return {number: self._cells(self.rows[number], "model", "utterance", self.kind.value) for number in fitting}
 
@@ -153,7 +153,7 @@ class _Guess:
 
     @cached_property
     def _top(self) -> Rows:
-        """The rows down to the first that fits, which may itself be a header, as "left right same" is."""
+        """Returns the rows down to the first that fits, which may itself be a header, as "left right same" is."""
         first_fitting = min(self.data, default=0)
         return {number: row for number, row in self.rows.items() if number <= first_fitting}
 

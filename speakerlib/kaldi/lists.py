@@ -16,12 +16,12 @@ Report = Callable[[str], None]
 
 
 def refuse(problem: str) -> NoReturn:
-    """The `Report` that stops at the first problem."""
+    """Raises InputError. It is the `Report` that stops at the first problem."""
     raise InputError(problem)
 
 
 def read_blocks(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]:
-    """Runs of whole lines, with the number of the first."""
+    """Yields runs of whole lines, with the number of the first."""
     number = 1
     try:
         with path.open(encoding="utf-8-sig", errors=errors) as stream:
@@ -41,7 +41,7 @@ def read_blocks(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, stripped, with their numbers."""
+    """Yields the lines that are not blank, stripped, with their numbers."""
     for first, block in read_blocks(path, _ANY_FILE_NAME if path.suffix == ".scp" else "strict"):
         for number, line in enumerate(block.split("\n"), first):
             if text := line.strip():
@@ -49,7 +49,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def read_table(path: Path, report: Report = refuse) -> dict[str, tuple[int, str]]:
-    """Lines of "key value", as key -> (line number, value)."""
+    """Reads lines of "key value", and returns each key's line number and value."""
     table: dict[str, tuple[int, str]] = {}
     for number, line in read_lines(path):
         fields = line.split(None, 1)
@@ -67,7 +67,7 @@ def read_table(path: Path, report: Report = refuse) -> dict[str, tuple[int, str]
 
 
 def read_pairs(path: Path, report: Report = refuse) -> dict[str, str]:
-    """Lines of exactly two fields, such as utt2spk."""
+    """Reads lines of exactly two fields, such as utt2spk."""
     table = read_table(path, report)
     for key, (number, value) in table.items():
         if len(value.split()) > 1:
@@ -76,6 +76,6 @@ def read_pairs(path: Path, report: Report = refuse) -> dict[str, str]:
 
 
 def write_table(path: Path, rows: Iterable[tuple[str, str]]) -> None:
-    """Sorted by key in Kaldi's byte order, which for UTF-8 is the order of code points."""
+    """Writes rows sorted by key in Kaldi's byte order, which for UTF-8 is the order of code points."""
     text = "".join(f"{key} {value}\n" for key, value in sorted(rows))
     path.write_text(text, encoding="utf-8", errors=_ANY_FILE_NAME)

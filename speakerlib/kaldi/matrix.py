@@ -19,7 +19,7 @@ _INTEGERS = {b"CM2": np.uint16, b"CM3": np.uint8}
 
 
 def read_object(stream: BinaryIO) -> np.ndarray:
-    """The matrix or vector that starts here, as in an archive after its key."""
+    """Returns the matrix or vector that starts here, as in an archive after its key."""
     return read_array(stream, starts_binary(stream))
 
 
@@ -34,7 +34,7 @@ def starts_binary(stream: BinaryIO) -> bool:
 
 
 def read_token(stream: BinaryIO, limit: int = 4096) -> bytes:
-    """The next word and the one space after it; empty at the end of the file."""
+    """Returns the next word, or nothing at the end of the file, and consumes the one space after it."""
     token = b""
     while len(token) < limit and (byte := stream.read(1)):
         if not byte.isspace():
@@ -76,7 +76,7 @@ def _read_compressed(stream: BinaryIO, kind: bytes) -> np.ndarray:
 
 
 def array_bytes(array: np.ndarray, dtype: type = np.float32) -> bytes:
-    """A binary vector or matrix, as `read_array` reads it."""
+    """Returns a binary vector or matrix, as `read_array` reads it."""
     kind = (b"D" if dtype is np.float64 else b"F") + (b"V " if array.ndim == 1 else b"M ")
     sizes = [struct.pack("<bi", 4, size) for size in array.shape]
     return b"".join([kind, *sizes, array.astype(dtype).tobytes()])

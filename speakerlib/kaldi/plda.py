@@ -13,7 +13,7 @@ def plda_bytes(mean: np.ndarray, transform: np.ndarray, psi: np.ndarray) -> byte
 
 
 def read_plda(content: bytes) -> list[np.ndarray]:
-    """The arguments of `plda_bytes`."""
+    """Returns the arguments of `plda_bytes`."""
     stream = io.BytesIO(content)
     binary = starts_binary(stream)
     read_token(stream)

@@ -13,7 +13,7 @@ import numpy as np
 
 from speakerlib.errors import InputError, require
 from speakerlib.kaldi.lists import Report, read_table, refuse
-from speakerlib.kaldi.matrix import BINARY, COMPRESSED_HEADER, read_object, read_token
+from speakerlib.kaldi.matrix import BINARY, COMPRESSED_HEADER, read_object
 from speakerlib.kaldi.sources import is_command, open_source, split_offset
 
 _RANGE = re.compile(r"(?::|(\d{1,10}):(\d{1,10}))(?:,(?::|(\d{1,10}):(\d{1,10})))?")
@@ -142,12 +142,3 @@ def read_plain(plain: list[Extent], target: np.ndarray) -> None:
         with open(os.path.join(entry.cwd, entry.source), "rb", buffering=0) as stream:
             count = os.preadv(stream.fileno(), buffers, entry.offset + _PLAIN_HEADER.size)
         require(count == sum(map(len, buffers)), f"{entry.where}: {entry.source} changed while it was read")
-
-
-def read_archive(path: Path) -> Iterator[tuple[str, np.ndarray]]:
-    with path.open("rb") as stream:
-        while key := read_token(stream):
-            try:
-                yield key.decode(errors="replace"), read_object(stream)
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None

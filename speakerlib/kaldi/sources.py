@@ -19,7 +19,7 @@ def is_command(source: str) -> bool:
 
 
 def split_offset(source: str) -> tuple[str, int]:
-    """The archive and the offset of "file.ark:17". Anything else starts at 0."""
+    """Returns the archive and the offset of "file.ark:17". Anything else starts at 0."""
     file, _, offset = source.rpartition(":")
     if file and offset.isdecimal() and len(offset) < 16:
         return sys.intern(file), int(offset)
@@ -27,7 +27,7 @@ def split_offset(source: str) -> tuple[str, int]:
 
 
 def open_source(source: str, cwd: str) -> BinaryIO:
-    """A seekable stream. `cwd` is the user's working directory, which a remote worker does not share."""
+    """Returns a seekable stream. `cwd` is the user's working directory, which a remote worker does not share."""
     return command_output(source, cwd) if is_command(source) else open(existing_path(source, cwd), "rb")
 
 
@@ -40,7 +40,7 @@ def existing_path(source: str, cwd: str) -> str:
 
 
 def files_behind(source: str) -> list[str]:
-    """The paths that a source may read, for telling whether it has changed."""
+    """Returns the paths that a source may read, for telling whether it has changed."""
     if not is_command(source):
         return sorted({source, split_offset(source)[0]})
     import glob
@@ -97,7 +97,7 @@ def _run(source: str, cwd: str, output: BinaryIO) -> None:
 
 
 def _reporting_statuses(command: str, descriptor: int) -> str:
-    """A script that runs the command, and then writes the status of each stage to the file descriptor."""
+    """Returns a script that runs the command, and then writes the status of each stage to the file descriptor."""
     lines = [f"""trap 'echo "${{PIPESTATUS[@]}}" >&{descriptor}' EXIT"""]
     # pipefail brings out failures inside brackets, but must not change which commands run.
     if not re.search(r"&&|\|\||\bif\b", command):
@@ -111,7 +111,7 @@ def _last_words(stream: BinaryIO) -> str:
 
 
 def _failure(status: int, stages: list[int], said: str) -> int:
-    """The status of the stage that really failed, or 0. A stage whose reader had had enough did not fail."""
+    """Returns the status of the stage that really failed, or 0. A stage whose reader had had enough did not fail."""
     if status and status not in stages:  # The shell itself was ended.
         return status
     failures = [stage for stage in stages if stage and stage not in _CUT_OFF]

@@ -23,7 +23,7 @@ def is_audio_path(key: str) -> bool:
 
 
 def voxceleb_id(path: str) -> str:
-    """Kaldi's id of the file speaker/video/00001.wav, or of speaker/video_0000001.wav."""
+    """Returns Kaldi's id of the file speaker/video/00001.wav, or of speaker/video_0000001.wav."""
     *folders, name = path.replace("\\", "/").split("/")
     stem = name.rpartition(".")[0] or name
     if len(folders) == 1 and (parts := _VIDEO_AND_NUMBER.fullmatch(stem)):
@@ -32,12 +32,12 @@ def voxceleb_id(path: str) -> str:
 
 
 def with_side(segment: str, side: str) -> str:
-    """How one side of a call is written here. No real id holds a space."""
+    """Returns how one side of a call is written here. No real id holds a space."""
     return f"{segment} {side.lower()}"
 
 
 def _spellings(written: str) -> Iterator[str]:
-    """The likeliest first."""
+    """Yields the ways in which the data may spell an id, the likeliest first."""
     key, _, side = written.partition(" ")
     stem = _AUDIO_SUFFIX.sub("", key)
     if side:
@@ -59,7 +59,7 @@ def _known_spelling(written: str, known: Container[str]) -> str | None:
 
 
 def respelled(written: Sequence[str], known: Container[str], source: str, rename_paths: bool = False) -> list[str]:
-    """Each id as the data knows it. One that is known as it is written stays.
+    """Returns each id as the data knows it. One that is known as it is written stays.
 
     Of those with no known spelling, paths get Kaldi's VoxCeleb ids if `rename_paths`, and the sides of a call become
     segment_A and segment_B unless the list has only one side.

@@ -83,14 +83,14 @@ def read_scores(path: Path, known: Container[str] = (), with_labels: bool = Fals
 
 
 def _are_same(left: Numbered, right: Numbered) -> np.ndarray:
-    """Whether two columns hold the same word, for each row."""
+    """Returns whether two columns hold the same word, for each row."""
     return positions(left[0], right[0])[left[1]] == right[1]
 
 
 def _read_rows(
     path: Path, kind: Kind, known: Container[str], read_values: Callable[[Block, int], np.ndarray], mapped: Map
 ) -> tuple[list[Numbered], np.ndarray | None]:
-    """The models, the utterances and any columns of truth as they are written, and the labels or scores if any."""
+    """Returns the models, utterances and any columns of truth as written, and the labels or scores if any."""
 
     def parse(block: Block) -> tuple[list[Numbered], np.ndarray | None]:
         values = read_values(block, block.columns[kind.value]) if kind.value in block.columns else None
@@ -150,20 +150,20 @@ def _trials(
 
 
 def _places_among(scored: list[str], tried: list[str], trials: Trials) -> np.ndarray:
-    """The place of each of a score file's ids among the trials' ids, or -1. Either file may be the one respelled."""
+    """Returns the place of each of a score file's ids among the trials', or -1. Either file may be respelled."""
     known = set(scored)
     written = [key if key in known else trials.written.get(key, key) for key in tried]
     return positions(scored, respelled(written, known, trials.source))
 
 
 def scores_of(trials: Trials, path: Path) -> np.ndarray:
-    """The file's score for each trial, joined on the pair of ids."""
+    """Returns the file's score for each trial, joined on the pair of ids."""
     scored, scores = read_scores(path, known={*trials.models, *trials.utterances})
     models = _places_among(scored.models, trials.models, trials)
     utterances = _places_among(scored.utterances, trials.utterances, trials)
 
     def pair_numbers(model: np.ndarray, utterance: np.ndarray) -> np.ndarray:
-        """The + 1 keeps an id that no trial uses, whose place is -1, apart from every trial."""
+        """Returns a number for each pair. The + 1 keeps an unused id, whose place is -1, apart from every trial."""
         return model.astype(np.int64, copy=False) * (len(trials.utterances) + 1) + utterance + 1
 
     given = pair_numbers(models[scored.model_index], utterances[scored.utterance_index])
@@ -189,7 +189,7 @@ def scores_of(trials: Trials, path: Path) -> np.ndarray:
 
 
 def positions(names: Sequence[str], among: Sequence[str]) -> np.ndarray:
-    """Each name's index in `among`, or -1."""
+    """Returns each name's index in `among`, or -1."""
     index = dict(zip(among, count(), strict=False))
     return np.array([index.get(name, -1) for name in names], np.int64)
 

@@ -15,7 +15,7 @@ _importing = threading.Lock()
 
 @cache
 def _kaldi_io() -> ModuleType:
-    """Importing kaldi-io prints a banner and rewrites PATH and KALDI_ROOT; neither may reach the user."""
+    """Imports kaldi-io, and undoes what that does: it prints a banner, and rewrites PATH and KALDI_ROOT."""
     with _importing, redirect_stderr(io.StringIO()):
         saved = {name: os.environ.get(name) for name in ("PATH", "KALDI_ROOT")}
         import kaldi_io
@@ -40,7 +40,7 @@ class _Pieces(list[bytes]):
 
 
 def archive_of(matrices: Mapping[str, np.ndarray]) -> tuple[memoryview, dict[str, int]]:
-    """An archive of float matrices, and the offset that an scp gives for each."""
+    """Returns an archive of float matrices, and the offset that an scp gives for each."""
     stream = _Pieces()
     offsets = {}
     for key, matrix in matrices.items():

@@ -55,7 +55,7 @@ class BuiltinBaseline(Experiment):
         return [Row(BUILTIN, self.plan.ems[0], system_of(self.adopted, choice))]
 
     def cannot_judge(self) -> bool:
-        """Whether most people's speech is so strange that the calibration will hardly ever accept a match."""
+        """Returns whether most people's speech is so strange that the calibration will hardly ever accept a match."""
         [row] = self.rows
         directory = ModelDirectory.open(self.models(row.em).require())
         gallery = Gallery(directory, replace(row.system, shortlist=0), self.engine, groups=[0])
@@ -70,7 +70,7 @@ class BuiltinBaseline(Experiment):
 
 
 def try_builtin(own: Experiment) -> BuiltinBaseline | None:
-    """Runs it as far as the scores, unless the user has chosen a system or the audio is too narrow for it."""
+    """Runs the baseline up to its scores, unless the user has chosen a system or the audio is too narrow."""
     if not own.plan.offers_builtin or own.info["sample_rate"] < TELEPHONE_RATE:
         return None
     baseline = BuiltinBaseline(own)
@@ -80,7 +80,7 @@ def try_builtin(own: Experiment) -> BuiltinBaseline | None:
 
 
 def is_measurably_better(own: Experiment, of_own: Metrics, of_builtin: Metrics) -> bool:
-    """Trials among few people, who are their own background, say nothing about strangers."""
+    """Returns whether the own background wins. Trials among few people say nothing about strangers."""
     speakers = own.background_speakers
     interval = of_own.get("eer_interval_percent")
     if not interval or speakers.enrolled + speakers.strangers < MANY_SPEAKERS:

@@ -40,7 +40,7 @@ def _part(scored: Scored, chosen: np.ndarray) -> Scored:
 
 
 def _by_test(scored: Scored) -> Iterator[tuple[str, list[str], np.ndarray]]:
-    """Each test that has trials, with their models and values."""
+    """Yields each test that has trials, with their models and values."""
     trials, values = scored
     order = np.argsort(trials.utterance_index, kind="stable")
     bounds = np.searchsorted(trials.utterance_index[order], np.arange(len(trials.utterances) + 1))

@@ -45,7 +45,7 @@ _SIMULATED_SETS = ("train", "enroll", "everything")
 
 
 def _contents(folder: Path) -> Any:
-    """A data directory's lists, and the state of the files that they point to."""
+    """Returns a data directory's lists, and the state of the files that they point to."""
     lists = {path.name: file_checksum(path) for path in folder.iterdir() if path.is_file()}
     sources = {source for _, source in read_table(folder / "wav.scp").values()} if "wav.scp" in lists else set()
     for name in lists.keys() & {"feats.scp", "vad.scp"}:
@@ -77,13 +77,13 @@ class Experiment:
         return product.with_settings(self.output, settings | {"exp": self.plan.root, "code": code})
 
     def make(self, fills: Mapping[Product, Callable[[Path], None]]) -> None:
-        """All the products of one stage, each by the function that fills its folder."""
+        """Makes all the products of one stage, each by the function that fills its folder."""
         note_use(self.output, list(fills))
         for product, fill in fills.items():
             product.make(fill, self.plan.redo_before)
 
     def link(self, name: str, product: Product | None) -> None:
-        """A stable name for what the latest run used."""
+        """Makes a stable name for what the latest run used."""
         path = self.output / name
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.is_symlink() and CACHE in path.readlink().parts:
@@ -121,19 +121,19 @@ class Experiment:
         return self._is_audio("train")
 
     def simulation(self, name: str) -> Simulation:
-        """Copies are of use only if the background has them too."""
+        """Returns the copies to make of a set. They are of use only if the background has them too."""
         is_simulated = name in _SIMULATED_SETS and self._is_audio(name) and self._has_background_audio
         return self.plan.simulation if is_simulated else NO_SIMULATION
 
     def is_sampled(self, name: str) -> bool:
-        """Whether only a part of the set is copied. A background that is enrolled too is copied whole."""
+        """Returns whether only a part of the set is copied. A background that is enrolled too is copied whole."""
         if name != "train" or not self.simulation(name).conditions:
             return False
         return _contents(self.data.require() / "train") != _contents(self.data.require() / "enroll")
 
     @cached_property
     def front_end(self) -> FrontEnd:
-        """The planned one, at the corpus's sample rate if that is lower and nothing fixes the rate.
+        """The planned front end, at the corpus's sample rate if that is lower and nothing fixes the rate.
 
         Where narrower recordings can be upsampled, the rate of most of them decides, and otherwise the lowest.
         """
@@ -163,7 +163,7 @@ class Experiment:
         return file_checksum(self.plan.ubm) if self.plan.ubm else self.ubm(em).identity
 
     def learners(self, em: Em) -> dict[str, Scorer]:
-        """The scorers that learn with this UBM, by `fit_key`."""
+        """Returns the scorers that learn with this UBM, by `fit_key`."""
         usual = self.plan.usual_scorers if self._has_background_audio else []
         found = learners(map(create_scorer, [*usual, *(row.system.scorer for row in self.rows if row.em == em)]))
         require(not found or "train" in self.sets, f"{', '.join(found)} must learn from a background; give train_data=")

@@ -20,7 +20,7 @@ _SPEAKERS_TO_LEARN_FROM = 10  # From fewer, and those the enrolled ones, a score
 
 @dataclass(frozen=True)
 class Speakers:
-    """Those of the background."""
+    """How many of the background's speakers are enrolled too, and how many are not."""
 
     enrolled: int
     strangers: int
@@ -72,7 +72,7 @@ class Plan:
     redo_before: float = 0.0  # What the running stage made before this time is made again.
 
     def _systems(self, background: Speakers) -> list[tuple[Listed, FullSystem]]:
-        """The scorers that learn have used the background already, and gain nothing from normalising by it."""
+        """Returns the systems in order. Those that learn from the background gain nothing from normalising by it."""
         systems = []
         for entry in self.listed:
             chosen = entry.system.overriding(self.choice)
@@ -89,7 +89,7 @@ class Plan:
         return systems
 
     def rows(self, background: Speakers) -> list[Row]:
-        """The first is the one to publish."""
+        """Returns the rows of the results. The first is the one to publish."""
         rows: dict[str, Row] = {}
         for em in self.ems:
             for entry, system in self._systems(background):

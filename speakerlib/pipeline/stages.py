@@ -40,7 +40,7 @@ _LISTS = ("wav.scp", "segments", "feats.scp", "vad.scp", "utt2spk", "spk2utt", "
 
 
 def write_corpus_lists(corpus: str, request: Request, out: Path) -> None:
-    """The data directories and trials of a corpus. They replace those of an earlier run, and nothing else."""
+    """Writes a corpus's data directories and trials. They replace those of an earlier run, and nothing else."""
     is_ours = (out / INFO).exists()
     in_the_way = [name for name in (*SETS, "trials") if (out / name).exists()]
     require(is_ours or not in_the_way, f"{out} already holds {', '.join(in_the_way)}; choose another out=")
@@ -69,7 +69,7 @@ def _extract(experiment: Experiment, name: str, out: Path) -> None:
 
 
 def _require_features(experiment: Experiment, name: str, needed: Iterable[str]) -> None:
-    """Kaldi leaves out of feats.scp what it fails on, until fix_data_dir.sh trims the other lists."""
+    """Raises if features are missing. Kaldi leaves out of feats.scp what it fails on, but not out of other lists."""
     present = listed_speakers(experiment.features(name).require())
     missing = [key for key in needed if key not in present]
     require(
@@ -115,7 +115,7 @@ def _read_fitted(folder: Path) -> Fitted:
 
 
 def train_ubm(experiment: Experiment) -> None:
-    """The UBM, and then what the scorers learn with it."""
+    """Makes the UBM, and then what the scorers learn with it."""
     plan = experiment.plan
     if plan.ubm:
         log.info("using the UBM %s", plan.ubm)

@@ -34,7 +34,7 @@ _FOLDS = 5
 def stranger_scores(
     train: Dataset, test: Dataset, em: Em, system: FullSystem, engine: Engine, workspace: Path
 ) -> tuple[Trials, np.ndarray]:
-    """The speakers of `train` are enrolled from it. `system` must use raw scores."""
+    """Returns impostor trials against the speakers of `train`, and their scores. `system` must use raw scores."""
     utterances = model_utterances({key: train.speakers[key] for key in train.entries})
     pairs = [np.empty((2, 0), int)]
     scores = [np.empty(0)]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from speakerlib.runtime.files import file_checksum
+from speakerlib.runtime.files import file_checksum, is_stdout
 from speakerlib.store.directory import ModelDirectory
 from speakerlib.system import FullSystem
 
@@ -26,7 +26,7 @@ class Provenance(msgspec.Struct):
 
 def note_provenance(path: Path, directory: ModelDirectory, system: FullSystem) -> None:
     with suppress(*_UNSUPPORTED):
-        if str(path) not in ("-", "/dev/stdout") and path.is_file():
+        if not is_stdout(path) and path.is_file():
             record = Provenance(system, directory.background.ubm, file_checksum(path))
             os.setxattr(path, _ATTRIBUTE, msgspec.json.encode(record))
 

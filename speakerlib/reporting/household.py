@@ -31,7 +31,7 @@ class Person:
 
     @property
     def need(self) -> str:
-        """Why they need more speech, if they do."""
+        """The reason why this person needs more speech, or nothing."""
         tests = self.answers.total()
         if self.seconds < ENOUGH_SECONDS:
             return f"under {ENOUGH_SECONDS} s of speech"
@@ -41,7 +41,7 @@ class Person:
 
 
 def _percent(share: float) -> str:
-    """A rate near either end keeps a decimal, lest it read as never or always."""
+    """Returns a rate as text. Near either end it keeps a decimal, so that it does not read as never or always."""
     return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.02 else f"{share:.0%}"
 
 
@@ -114,5 +114,5 @@ def people_section(people: Sequence[Person]) -> Section:
         for person in people
     ]
     table = Table([*header, "as a stranger, taken for"], rows, text_columns=2)
-    text = "Each test is decided as speakerlib identify would, by models and a calibration that have not heard it."
+    text = "Each test is decided as speakerlib identify would, by models and a calibration that were made without it."
     return Section("People", table, text=text, name="people")

@@ -8,7 +8,7 @@ from speakerlib.runtime.files import atomic_file
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    """The values are escaped, so users' text stays text."""
+    """Writes a page from a template. The values are escaped, so users' text stays text."""
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     loader = FileSystemLoader(Path(__file__).parent)

@@ -60,7 +60,7 @@ def _axes(title: str, x_label: str, y_label: str) -> Any:
 
 
 def _finished(axes: Any, handles: Sequence[Any], labels: Sequence[str], axes_height: float = 3.0) -> Any:
-    """The figure grows to hold its legend, below the axes."""
+    """Returns the figure, which grows to hold its legend below the axes."""
     shown = [_wrapped(label) for label in labels]
     columns = 2 if max(map(len, shown), default=0) < _LINE_CHARACTERS // 2 - 3 else 1
     lines = math.ceil(sum(label.count("\n") + 1 for label in shown) / columns)
@@ -78,7 +78,7 @@ def _finished(axes: Any, handles: Sequence[Any], labels: Sequence[str], axes_hei
 
 
 def _best(title: str, results: Sequence[Metrics]) -> tuple[str, Sequence[Metrics]]:
-    """As many systems as one plot can tell apart, and a title that says so if some are left out."""
+    """Returns as many systems as one plot can tell apart, and a title that says so if some are left out."""
     if len(results) <= _MOST_CURVES:
         return title, results
     ranked = sorted(results, key=lambda metrics: metrics.get("eer_percent", math.inf))
@@ -98,7 +98,7 @@ def _log_x(axes: Any) -> None:
 
 
 def line_plot(title: str, x_label: str, y_label: str, curves: Curves, log_x: bool = False) -> Any:
-    """A y axis whose label holds a percent sign stays between 0 and 100."""
+    """Returns a figure of curves. A y axis whose label holds a percent sign stays between 0 and 100."""
     axes = _axes(title, x_label, y_label)
     handles = [
         axes.plot(x, y, marker=_marker(number), markersize=5, clip_on=False, **_style(number))[0]
@@ -132,7 +132,7 @@ def n_best_curves(results: Sequence[Metrics]) -> Any:
 
 
 def _det_ticks(results: Sequence[Metrics]) -> np.ndarray:
-    """From 0.1%, if the trials can measure that, to 40%, and further to take in the marked points."""
+    """Returns ticks from 0.1%, if the trials can measure that, to 40%, and further to take in the marked points."""
     marked = np.array([[metrics["eer_percent"] / 100, *metrics["min_dcf_point"].values()] for metrics in results])
     marked = marked[(marked > 0) & (marked < 1)]
     measurable = 2 / max(metrics["trials"] for metrics in results)
@@ -143,7 +143,7 @@ def _det_ticks(results: Sequence[Metrics]) -> np.ndarray:
 
 
 def det_curves(results: Sequence[Metrics]) -> Any:
-    """Rates below the axes, such as 0, are drawn on their edge."""
+    """Returns the DET plot. Rates below the axes, such as 0, are drawn on their edge."""
     from matplotlib.lines import Line2D
     from scipy.special import ndtri
 
@@ -191,7 +191,7 @@ def score_histogram(metrics: Metrics) -> Any:
 
 
 def rendered(figure: Any, kind: str) -> bytes:
-    """As "svg", "png" or "pdf", with no date, so that equal results give equal files."""
+    """Returns the figure as "svg", "png" or "pdf", with no date, so that equal results give equal files."""
     from matplotlib import rc_context
 
     no_stamps = {"png": ["Software"], "svg": ["Creator", "Date"], "pdf": ["Creator", "CreationDate"]}[kind]

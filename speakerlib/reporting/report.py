@@ -88,7 +88,7 @@ def _hardest_trials(metrics: Metrics) -> Section:
 
 
 def _comparisons(verified: Sequence[Metrics]) -> dict[str, Any]:
-    """The plots of all systems that are saved as files too, by name."""
+    """Returns the plots of all systems that are saved as files too, by name."""
     figures = {}
     if verified:
         figures["det"] = plots.det_curves(verified)

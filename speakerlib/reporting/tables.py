@@ -134,7 +134,7 @@ def with_norms_named(results: Sequence[Metrics]) -> list[Metrics]:
 
 
 def results_table(results: Sequence[Metrics]) -> Table:
-    """One row per system, with the columns that any of them has."""
+    """Returns one row per system, with the columns that any of them has."""
 
     def cell(column: str, metrics: Metrics) -> str:
         try:
@@ -166,7 +166,7 @@ def differences_table(results: Sequence[Metrics]) -> Table | None:
 
 
 def breakdown_table(results: Sequence[Metrics]) -> Table | None:
-    """EER by sex and by test duration."""
+    """Returns the EERs by sex and by test duration."""
     breakdowns = [{**metrics.get("by_sex", {}), **metrics.get("by_duration", {})} for metrics in results]
     subsets = {name: subset for name, subset in breakdowns[0].items() if all(name in other for other in breakdowns)}
     if len(subsets) < 2:

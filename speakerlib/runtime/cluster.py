@@ -77,7 +77,7 @@ def _queue_cluster(queue: str, options: dict[str, Any]) -> Any:
     import dask_jobqueue
 
     def configured(name: str) -> Any:
-        """From the user's jobqueue.yaml."""
+        """Returns a setting from the user's jobqueue.yaml."""
         return dask.config.get(f"jobqueue.{options.get('config_name', queue)}.{name}", None)
 
     scheduler = {**(configured("scheduler-options") or {}), **options.get("scheduler_options", {})}
@@ -142,7 +142,7 @@ class DaskEngine(Engine):
         return client
 
     def _threads(self) -> int:
-        """Of the workers that are alive."""
+        """Returns the number of threads of the workers that are alive."""
         client = self._client
         try:
             if client.status == "running":

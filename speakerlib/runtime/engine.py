@@ -34,17 +34,17 @@ class Engine:
         self.jobs = jobs or available_cores()
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task], label: str = "") -> Iterator[Result]:
-        """Results in the tasks' order. Few are held at a time, so memory does not grow with their number."""
+        """Yields the results in the tasks' order. Few are held at a time, so memory does not grow with their number."""
         return progress(self._run(function, tasks), label, len(tasks) if isinstance(tasks, Sized) else None)
 
     @property
     def threads(self) -> int:
-        """How many the caller may use. A worker gets one, since its fellows use the others."""
+        """The number of threads that the caller may use. A worker gets one, since other workers use the rest."""
         return 1 if getattr(_this_thread, "is_worker", False) else self.jobs
 
     @property
     def local(self) -> "Engine":
-        """For work that is not worth sending to another machine."""
+        """An engine for work that is not worth sending to another machine."""
         return Engine(self.jobs)
 
     def _run(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
@@ -65,7 +65,7 @@ class Engine:
 
 @cache
 def _helpers(process: int) -> Any:
-    """Per process, since a fork inherits no threads."""
+    """Returns a pool of threads for each process, since a fork inherits no threads."""
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(available_cores())
@@ -85,7 +85,7 @@ class _OneBlasThread:
         self._inside = 0
 
     def assume(self) -> None:
-        """For a process whose BLAS has only one thread, which is spared the search for its libraries."""
+        """Notes that this process's BLAS has only one thread, which spares the search for its libraries."""
         self._inside += 1
 
     @cached_property
@@ -111,7 +111,7 @@ one_blas_thread = _OneBlasThread()
 
 
 def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: int) -> Iterator[Any]:
-    """The results of futures, with at most `ahead` of them pending."""
+    """Yields the results of futures, with at most `ahead` of them pending."""
     pending: deque[Any] = deque()
     try:
         for task in tasks:
@@ -128,7 +128,7 @@ def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: int) -
 def batched(
     items: Iterable[Task], size: Callable[[Task], int], limit: int, most: int | None = None
 ) -> Iterator[list[Task]]:
-    """Runs of at most `most` items whose sizes add up to at most `limit`; a larger item goes alone."""
+    """Yields runs of at most `most` items whose sizes add up to at most `limit`; a larger item goes alone."""
     batch: list[Task] = []
     total = 0
     for item in items:

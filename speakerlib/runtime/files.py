@@ -23,7 +23,7 @@ _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, err
 
 
 def fingerprint(*parts: Any) -> str:
-    """A short digest of JSON-like values."""
+    """Returns a short digest of JSON-like values."""
     return digest(json.dumps(parts, sort_keys=True, default=str).encode())
 
 
@@ -52,7 +52,7 @@ def stamp(path: str | Path) -> tuple[int, int] | None:
 
 @contextmanager
 def writing_to(path: Path | str) -> Iterator[None]:
-    """The error of a failed write, as on a full disk, names no file. This gives it one."""
+    """Puts this path in the error of a failed write, which names no file when the disk is full."""
     try:
         yield
     except OSError as error:
@@ -79,7 +79,7 @@ def is_stdout(path: Path) -> bool:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that replaces `path` once it is complete. A pipe or terminal is written directly."""
+    """Yields a file that replaces `path` once it is complete. A pipe or terminal is written directly."""
     require(not path.is_dir(), f"{path} is a folder; name a file to write")
     with writing_to(path):
         if is_stdout(path):
@@ -156,7 +156,7 @@ def _users_files(folder: Path, names: Iterable[str], last: str) -> list[str]:
 
 
 def _is_from_version_0_2(folder: Path, last: str) -> bool:
-    """That version kept no list of its files. It left a lock file beside the main one, or signed a report's page."""
+    """Returns whether version 0.2 wrote the folder. It kept no list, but left a lock file or signed the page."""
     main = folder / last
     return main.is_file() and ((folder / LOCK).exists() or is_own_page(main))
 

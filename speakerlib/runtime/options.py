@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -20,7 +20,7 @@ _type_hints = cache(get_type_hints)
 
 
 def build(kind: type[Options], values: Mapping[str, Any], prefix: str = "") -> Options:
-    """`prefix` is what users type before these keys, such as "features."."""
+    """Returns the dataclass with these values. `prefix` is what users type before the keys, such as "features."."""
     assert is_dataclass(kind)
     require(isinstance(values, Mapping), f"{prefix.rstrip('.')} is a group of options, not {values!r}")
     names = [field.name for field in fields(kind)]
@@ -34,7 +34,7 @@ def build(kind: type[Options], values: Mapping[str, Any], prefix: str = "") -> O
 
 
 def checked(value: Any, hint: Any, key: str) -> Any:
-    """The value as the type `hint`."""
+    """Returns the value as the type `hint`."""
     if isinstance(hint, type) and is_dataclass(hint):
         return value if isinstance(value, hint) else build(hint, value, key + ".")
     if getattr(value, "ndim", None) == 0:  # One of numpy's numbers.
@@ -48,6 +48,15 @@ def checked(value: Any, hint: Any, key: str) -> Any:
     except TypeError:
         return value  # A plugin's option may have a type that msgspec cannot check.
     raise InputError(f"{key}={value} is not valid; expected {_describe(hint)}")
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields the values of nested options, each with the dotted key that users type."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def checked_path(value: Any, key: str) -> Path:

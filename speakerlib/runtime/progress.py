@@ -8,7 +8,7 @@ Item = TypeVar("Item")
 
 
 def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
-    """A bar appears after half a second, and is gone at the end."""
+    """Returns the items, with a bar that appears after half a second and is gone at the end."""
     if not (label and sys.stderr.isatty()):
         return iter(items)
     from tqdm import tqdm

@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from speakerlib.runtime.files import (
     write_text,
     writing_to,
 )
+from speakerlib.runtime.options import flattened
 from speakerlib.store.records import CONVERTED, sealed, unsealed
 
 log = logging.getLogger(__name__)
@@ -86,13 +87,8 @@ def _empty(folder: Path) -> set[str]:
     return kept
 
 
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Yields the keys and the values as they are typed on the command line."""
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, json.dumps(value, default=str, ensure_ascii=False).replace('"', "")
+def _as_typed(value: Any) -> str:
+    return json.dumps(value, default=str, ensure_ascii=False).replace('"', "")
 
 
 def _changes(earlier: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
@@ -116,7 +112,7 @@ class Product:
     def with_settings(self, output: Path, settings: Mapping[str, Any]) -> "Product":
         """Returns the product, which a refusal will compare with that of the latest run into `output`."""
         self._output = output
-        self._settings = dict(_flattened(settings))
+        self._settings = {key: _as_typed(value) for key, value in flattened(settings)}
         return self
 
     def _change(self) -> str:

@@ -67,7 +67,7 @@ class Command:
         STAGES[self.stage](experiment_of(job))
 
     def form_for(self, name: str, given: Collection[str], complete: bool = True) -> Form:
-        """The form that takes exactly these groups of keys. Unless `complete`, required ones may be missing."""
+        """Returns the form that takes exactly these groups of keys. Unless `complete`, required ones may be missing."""
 
         def missing(form: Form) -> list[str]:
             return [key.name for key in form.required if key.group not in given]

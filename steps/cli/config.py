@@ -52,13 +52,13 @@ def packaged_recipes() -> list[str]:
 
 
 def recipe_summary(name: str) -> str:
-    """The first line of its corpus's docstring, or else the comment that its file starts with."""
+    """Returns the first line of the corpus's docstring, or else the comment that the recipe's file starts with."""
     text = corpora()[name].__doc__ if name in corpora() else (_RECIPES / name / "recipe.yaml").read_text()
     return (text or "").partition("\n")[0].lstrip("# ")
 
 
 def _register_recipe(name: str) -> None:
-    """A corpus without a recipe.yaml gets the tuned defaults."""
+    """Tells Hydra of a recipe. A corpus without a recipe.yaml gets the tuned defaults."""
     node: Any = {"defaults": ["/tuned@_global_", "_self_"], "prepare": {"name": name}}
     if (path := _RECIPES / name / "recipe.yaml").is_file():
         node = OmegaConf.load(path)
@@ -87,7 +87,7 @@ def _register_scorer(name: str) -> None:
 
 
 def _register_scorers(arguments: Arguments) -> None:
-    """Only the scorers that are asked for are imported, so a broken plugin breaks nothing else."""
+    """Tells Hydra of the scorers that are asked for. No other is imported, so a broken plugin breaks nothing else."""
     from speakerlib.scorers.registry import installed
 
     values = [value for key, value in arguments.chosen.items() if re.fullmatch(r"scorer(@.*)?", key)]
@@ -116,7 +116,7 @@ def _users_folder(arguments: Arguments) -> Path | None:
 
 @contextmanager
 def initialised(arguments: Arguments) -> Iterator[None]:
-    """Hydra, with the groups that these arguments may choose from."""
+    """Starts hydra, with the groups that these arguments may choose from."""
     ConfigStore.instance().store("library_defaults", library_defaults())
     _register_recipes(arguments)
     _register_scorers(arguments)
@@ -137,6 +137,6 @@ def as_yaml(arguments: Arguments) -> str:
 
 
 def compose(arguments: Arguments) -> Any:
-    """The whole configuration, as plain dicts and lists."""
+    """Returns the whole configuration, as plain dicts and lists."""
     with _explained():
         return OmegaConf.to_container(_composed(arguments), resolve=True)

@@ -3,12 +3,11 @@
 import logging
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from speakerlib.errors import require
 from speakerlib.frontend.kaldi_conf import read_conf
 from speakerlib.frontend.settings import FrontEnd
-from speakerlib.runtime.options import build
+from speakerlib.runtime.options import build, flattened
 from speakerlib.steps.cli.arguments import Arguments
 
 log = logging.getLogger(__name__)
@@ -17,24 +16,19 @@ _RECIPE_FOLDERS = ("train_data", "enroll_data", "test_data")
 _KINDS = ("mfcc", "vad")
 
 
-def _flattened(prefix: str, values: dict[str, Any]) -> list[str]:
-    groups = [_flattened(f"{prefix}{key}.", value) for key, value in values.items() if isinstance(value, dict)]
-    own = [f"{prefix}{key}={value}" for key, value in values.items() if not isinstance(value, dict)]
-    return own + [word for group in groups for word in group]
-
-
 def _recorded_overrides(ubm: Path) -> list[str]:
-    """The front end of a UBM that we trained from audio."""
+    """Returns the front end of a UBM that we trained from audio."""
     from speakerlib.store.directory import front_end_of_ubm
 
     record = front_end_of_ubm(ubm)
     if not (record and "mfcc" in record):
         return []
-    return _flattened("features.", asdict(build(FrontEnd, record, f"the front end of {ubm}: ")))
+    front_end = build(FrontEnd, record, f"the front end of {ubm}: ")
+    return [f"{key}={value}" for key, value in flattened(asdict(front_end), "features.")]
 
 
 def _default_conf(kind: str, folders: list[Path], in_recipe: bool) -> Path | None:
-    """The copy that Kaldi's scripts leave beside the features or, for a recipe, the egs folder's own."""
+    """Returns the copy that Kaldi's scripts leave beside the features or, for a recipe, the egs folder's own."""
     copies = [path for folder in folders if (path := folder / "conf" / f"{kind}.conf").is_file()]
     for path in copies[1:]:
         same = read_conf(path, kind) == read_conf(copies[0], kind)
@@ -44,7 +38,7 @@ def _default_conf(kind: str, folders: list[Path], in_recipe: bool) -> Path | Non
 
 
 def with_kaldi_files(arguments: Arguments) -> Arguments:
-    """With the overrides that the files imply. The user's own come later, and win."""
+    """Returns the arguments with the overrides that the files imply. The user's own come later, and win."""
     typed = dict(arguments.typed)
     preset = arguments.chosen.get("features")
     confs = {kind: Path(typed[f"{kind}_conf"][0]) for kind in _KINDS if f"{kind}_conf" in typed}

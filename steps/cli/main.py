@@ -20,7 +20,7 @@ class _OneLine(logging.Formatter):
 
 
 def set_up_process() -> None:
-    """Must run before numpy is imported. The engine's threads are the parallelism, so BLAS gets none."""
+    """Sets up logging and BLAS, before numpy is imported. The engine has the threads, so BLAS gets none."""
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = "1"
     if "numpy" not in sys.modules:

@@ -36,7 +36,7 @@ def _merge(config: Config, changes: Config) -> None:
 
 
 def _set(config: Config, key: str, text: str) -> bool:
-    """False unless the key exists and the value is a single number or word."""
+    """Sets a key. Returns False unless the key exists and the value is a single number or word."""
     name, _, rest = key.partition(".")
     if name not in config or isinstance(config[name], dict) != bool(rest):
         return False
@@ -56,7 +56,7 @@ def _scorer(name: str) -> Config:
 
 
 def plain_config(arguments: Arguments, with_preset: bool) -> Config | None:
-    """The library's keys, the engine, and the scorer if one is chosen. None if the arguments need Hydra."""
+    """Returns the library's keys, the engine and any chosen scorer, or None if the arguments need Hydra."""
     words = [word.partition("=")[::2] for word in arguments.overrides]
     chosen = dict(words)
     preset = chosen.get("features", DEFAULT_PRESET)

@@ -29,7 +29,7 @@ def experiment_root(arguments: Arguments) -> Path:
 
 
 def corpus_request(job: Job, output: Path) -> tuple[str, Request]:
-    """The corpus's name, and what it is asked for."""
+    """Returns the corpus's name, and what it is asked for."""
     require(isinstance(job.config["prepare"], dict), f"{job.step} needs a recipe that sets prepare.name")
     options = dict(job.config["prepare"])
     name = str(options.pop("name", None))
@@ -52,7 +52,7 @@ def _share_option(entries: list[dict[str, Any]], default: str, key: str, value: 
 
 
 def _listed_systems(job: Job, usual: list[Any]) -> list[Listed]:
-    """`usual` is the list that holds if there is no other."""
+    """Returns the systems to compare. `usual` is the list that holds if there is no other."""
     default = job.config["scorer"]
     chosen_scorer(default)  # A bad setting fails before any stage starts.
     require(not {"scorer", "scorers"} <= job.chosen.keys(), "give scorer= or scorers=, not both")
@@ -86,7 +86,7 @@ def _ems(job: Job) -> list[Em]:
 
 
 def _offers_builtin(job: Job) -> bool:
-    """Only the folder recipe does, and only while the user leaves the system to it."""
+    """Returns whether the built-in background competes: in the folder recipe, if the user chooses no system."""
     system_keys = {key.group for key in OWN_SYSTEM} - _HOW_TO_SCORE
     own_system = system_keys & job.arguments.groups or job.arguments.config_dir
     if job.chosen["recipe"] != "folder" or not job.settings.builtin or own_system:
@@ -102,7 +102,7 @@ def _offers_builtin(job: Job) -> bool:
 
 
 def experiment_of(job: Job, point: str | None = None) -> Experiment:
-    """`point` names a point of a sweep."""
+    """Returns the experiment that a job asks for. `point` names a point of a sweep."""
     root = experiment_root(job.arguments)
     corpus, request = corpus_request(job, root)
     is_tuned = job.config["features"]["name"] == "tuned"

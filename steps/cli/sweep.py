@@ -21,7 +21,7 @@ _QUIET = ["hydra/job_logging=none", "hydra/hydra_logging=none"]
 
 
 def _run_point(arguments: Arguments, _: DictConfig) -> Point:
-    """It may run in a launcher's fresh process.
+    """Runs one point of a sweep, perhaps in a launcher's fresh process.
 
     Its configuration is composed anew, since Kaldi's files apply to some front ends only.
     """

@@ -5,7 +5,7 @@ import av
 from media import voice, wav
 
 from helpers import write
-from speakerlib.audio.folders import audio_files, recordings_in
+from speakerlib.audio.folders import audio_files, with_folders_opened
 
 
 def test_each_folder_is_visited_once_under_its_real_name():
@@ -24,4 +24,4 @@ def test_a_cover_picture_is_no_recording():
     with av.open("album/cover.jpg", "w") as container:
         pictures = container.add_stream("mjpeg", width=32, height=32, pix_fmt="yuvj420p")
         container.mux(pictures.encode(av.VideoFrame(32, 32, "yuvj420p")) + pictures.encode())
-    assert [path.name for path in recordings_in(Path("album"))] == [song.name]
+    assert [path.name for path in with_folders_opened(["album"])[0]] == [song.name]

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import random_gmm, read_features, write, write_features
+from helpers import random_gmm, read_archive, read_features, write, write_features
 from speakerlib.data.dataset import Dataset
 from speakerlib.data.names import display_name, speaker_id
 from speakerlib.errors import InputError
@@ -20,7 +20,7 @@ from speakerlib.gmm.model import DiagGmm
 from speakerlib.kaldi import lists
 from speakerlib.kaldi.data_dir import read_clips
 from speakerlib.kaldi.matrix import read_object
-from speakerlib.kaldi.script import read_archive, read_script
+from speakerlib.kaldi.script import read_script
 from speakerlib.kaldi.spelling import EVERY_ID
 from speakerlib.kaldi.trials import Trials, read_scores, read_trials, scores_of, write_scores, write_trials
 from speakerlib.runtime.engine import Engine

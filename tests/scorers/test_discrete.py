@@ -6,10 +6,20 @@ from scipy.integrate import dblquad, quad
 from scipy.stats import norm
 
 import reference
-from helpers import SCORE, enrolled, frames_of, open_models, random_gmm, read_scores, sample, score_matrix, score_pairs
+from helpers import (
+    SCORE,
+    enrolled,
+    frames_of,
+    open_models,
+    random_gmm,
+    read_archive,
+    read_scores,
+    sample,
+    score_matrix,
+    score_pairs,
+)
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.quantiser import bin_probabilities, lloyd_max
-from speakerlib.kaldi.script import read_archive
 from speakerlib.scorers.discrete import Hddm
 from speakerlib.scorers.registry import create_scorer
 
