@@ -201,6 +201,8 @@ class DaskEngine(Engine):
             yield from in_order(submit, tasks, ahead)
         except KilledWorker:
             raise InputError("every worker that tried a task died; give the workers more memory or time") from None
+        except ModuleNotFoundError as error:
+            raise InputError(f"the workers cannot import {error.name}; install it as a package for them") from None
         except CancelledError:
             raise InputError(_LOST_SCHEDULER) from None
 

@@ -5,6 +5,7 @@ An entry point names a `Scorer` dataclass, or an instance of one, which is a pre
 """
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import fields
@@ -36,7 +37,8 @@ def is_built_in(name: str) -> bool:
 def _entry_point(name: str) -> EntryPoint:
     if name in installed():
         return installed()[name]
-    require(":" in name, f"scorer={name} is not installed; choose from {', '.join(installed())}, or give module:Class")
+    problem = f"scorer={name} is not installed; choose from {', '.join(installed())}, or give module:Class"
+    require(re.fullmatch(r"[\w.]+:[\w.]+", name), problem)
     require(name in _named_by_user, f"scorer={name} would run code, so it is used only if you name it yourself")
     return EntryPoint(name, name, GROUP)
 

@@ -26,7 +26,8 @@ def _run_point(arguments: Arguments, _: DictConfig) -> Point:
     Its configuration is composed anew, since Kaldi's files apply to some front ends only.
     """
     set_up_process()
-    overrides = list(HydraConfig.get().overrides.task)
+    # Hydra needlessly escapes the colon of scorer=module:Class.
+    overrides = [word.replace("\\:", ":") for word in HydraConfig.get().overrides.task]
     try:
         with Job(with_kaldi_files(replace(arguments, overrides=overrides))) as job:
             return run_point(experiment_of(job, point_name(overrides, arguments.typed)), overrides)

@@ -1,7 +1,7 @@
 import subprocess
 from pathlib import Path
 
-from helpers import SCORE, SPEAKERLIB, read_scores, write
+from helpers import SCORE, SPEAKERLIB, TINY, read_scores, write
 
 SOURCE = """
 from dataclasses import dataclass
@@ -27,6 +27,11 @@ def test_a_scorer_in_a_plain_file_takes_options_and_is_a_child(world, cli):
         assert read_scores() == expected
     cli(f"{SCORE} scorer=first_try:Other", fails="has no attribute 'Other'")
     cli(f"{SCORE} scorer=no_such_file:Mine", fails="No module named 'no_such_file'")
+
+
+def test_a_sweep_takes_one(cli):
+    write("swept_try.py", SOURCE)
+    assert "\nswept_try:Mine " in cli("run -m", *TINY[:-1], "scorer=swept_try:Mine,gmm").out
 
 
 def test_what_is_stored_imports_nothing(world, cli, monkeypatch):
