@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from speakerlib.errors import InputError, require
+from speakerlib.runtime.code import named_by_user
 from speakerlib.runtime.engine import Engine, Result, Task, in_order
 
 log = logging.getLogger(__name__)
@@ -41,9 +42,11 @@ class _Sealed:
 
     def __init__(self, value: Any) -> None:
         self._pickled = pickle.dumps(value)
+        self._named_by_user = set(named_by_user)
 
     @property
     def value(self) -> Any:
+        named_by_user.update(self._named_by_user)  # The user's choice of scorers holds on the workers too.
         return _unpickle(self._pickled)
 
 
@@ -202,7 +205,7 @@ class DaskEngine(Engine):
         except KilledWorker:
             raise InputError("every worker that tried a task died; give the workers more memory or time") from None
         except ModuleNotFoundError as error:
-            raise InputError(f"the workers cannot import {error.name}; install it as a package for them") from None
+            raise InputError(f"the workers cannot import {error.name}; install it, or put it on PYTHONPATH") from None
         except CancelledError:
             raise InputError(_LOST_SCHEDULER) from None
 

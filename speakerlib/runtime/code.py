@@ -8,6 +8,8 @@ from pathlib import Path
 
 from speakerlib.runtime.files import checksum, fingerprint, stamp
 
+named_by_user: set[str] = set()  # The scorers that the user has asked for, whose modules may be imported.
+
 
 def code_digest(*modules: str) -> str:
     """Returns a digest of the whole packages that these loaded modules come from."""

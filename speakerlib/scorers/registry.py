@@ -14,13 +14,11 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from speakerlib.errors import InputError, require
-from speakerlib.runtime.code import code_digest
+from speakerlib.runtime.code import code_digest, named_by_user
 from speakerlib.runtime.options import build
 from speakerlib.scorers.base import Scorer
 
 GROUP = "speakerlib.scorers"
-
-_named_by_user: set[str] = set()
 
 
 @cache
@@ -39,7 +37,7 @@ def _entry_point(name: str) -> EntryPoint:
         return installed()[name]
     problem = f"scorer={name} is not installed; choose from {', '.join(installed())}, or give module:Class"
     require(re.fullmatch(r"[\w.]+:[\w.]+", name), problem)
-    require(name in _named_by_user, f"scorer={name} would run code, so it is used only if you name it yourself")
+    require(name in named_by_user, f"scorer={name} would run code, so it is used only if you name it yourself")
     return EntryPoint(name, name, GROUP)
 
 
@@ -102,7 +100,7 @@ def chosen_scorer(spec: str | Mapping[str, Any]) -> Scorer:
     """Returns the scorer that the user has asked for, which may be `module:Class`. Never give it a stored spec."""
     options = _as_options(spec)
     name = str(options.get("name"))
-    _named_by_user.add(name)
+    named_by_user.add(name)
     for role, default in children(name).items():
         chosen_scorer(options.get(role, default))
     return create_scorer(spec)
