@@ -7,7 +7,7 @@ from speakerlib.errors import AudioError, DamagedStoreError, InputError, Unknown
 
 if TYPE_CHECKING:
     from speakerlib.api import Recognizer
-    from speakerlib.blind import compare, diarize, group
+    from speakerlib.blind import archive, compare, diarize, group
     from speakerlib.diarization.grouping import Member
     from speakerlib.diarization.searching import Hit
     from speakerlib.diarization.stream import Stream
@@ -42,6 +42,7 @@ __all__ = [
     "Timeline",
     "Turn",
     "UnknownSpeakerError",
+    "archive",
     "compare",
     "diarize",
     "group",
@@ -54,6 +55,7 @@ _HOMES = {
     "Stream": "diarization.stream",
     "Timeline": "reporting.timeline",
     "Turn": "diarization.turns",
+    "archive": "blind",
     "diarize": "blind",
     "group": "blind",
     "Recognizer": "api",

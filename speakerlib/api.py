@@ -16,10 +16,11 @@ from speakerlib.data.names import display_name, speaker_id
 from speakerlib.data.speech import Audio, extract_speech, opened, speech_of_voice
 from speakerlib.diarization.conversation import Conversation
 from speakerlib.diarization.excerpts import samples_of_voice
-from speakerlib.diarization.searching import Hits, search
+from speakerlib.diarization.searching import Hits, search_archive, search_recordings
 from speakerlib.diarization.several_voices import has_several_voices
 from speakerlib.diarization.stream import Stream, latest_match
 from speakerlib.diarization.turns import checked_count, named_turns
+from speakerlib.diarization.voiceprints import VoiceprintExtractor
 from speakerlib.errors import AudioError, InputError, as_input_errors, printable, require
 from speakerlib.evaluation.detection import Costs
 from speakerlib.frontend.settings import FrontEnd
@@ -30,6 +31,7 @@ from speakerlib.recognition.conversion import create_gallery, editing_speakers
 from speakerlib.recognition.embedding import embed
 from speakerlib.recognition.matcher import Matcher
 from speakerlib.recognition.policy import DECISION_PRIOR, FEWEST_FRAMES, Match, Policy
+from speakerlib.reporting.archive import Timelines, write_archive
 from speakerlib.reporting.destinations import require_outside_models
 from speakerlib.reporting.timeline import Timeline
 from speakerlib.reporting.turn_files import Turns, parts_of_voice
@@ -231,12 +233,42 @@ class Recognizer:
             turns = named_turns(matcher, conversation, speakers)
         return Timeline.of(turns, conversation.seconds, audio, sample_rate, str(self._folder_as_given))
 
-    def search(self, speaker: str, recordings: Iterable[Audio], sample_rate: float | None = None) -> Hits:
-        """Returns the turns that may be this speaker's, best first. A folder stands for the audio in it."""
-        matcher, _ = self._verifying(speaker)
-        found, errors = with_folders_opened(list_of(recordings))
+    def archive(
+        self,
+        recordings: Iterable[str | os.PathLike[str]],
+        out: str | os.PathLike[str],
+        *,
+        speakers: int | None = None,
+        engine: Engine | None = None,
+    ) -> Timelines:
+        """Writes the timelines of files and folders as a data directory, or brings one up to date, and returns them."""
+        matcher = self._naming()
+        extractor = self._extractor(matcher, checked_count(speakers), None)
         with self._within_nj:
-            hits = search(matcher, speaker, partial(self._conversation, matcher, sample_rate), found)
+            return write_archive(recordings, out, extractor, matcher, engine or self._engine)
+
+    def _extractor(self, matcher: Matcher, speakers: int | None, sample_rate: float | None) -> VoiceprintExtractor:
+        return VoiceprintExtractor(builtin, matcher.directory.front_end, self._channel, speakers, sample_rate)
+
+    def search(
+        self,
+        speaker: str,
+        recordings: Iterable[Audio] | None = None,
+        sample_rate: float | None = None,
+        *,
+        data: str | os.PathLike[str] | None = None,
+    ) -> Hits:
+        """Returns the turns that may be this speaker's, best first. A folder stands for the audio in it.
+
+        With `data`, it searches that `archive` instead, and opens no recording.
+        """
+        require((recordings is None) != (data is None), "search takes either recordings or data=")
+        matcher, _ = self._verifying(speaker)
+        with self._within_nj, as_input_errors():
+            if data is not None:
+                return search_archive(matcher, speaker, checked_path(data, "data"), builtin())
+            found, errors = with_folders_opened(list_of(recordings))
+            hits = search_recordings(matcher, speaker, self._extractor(matcher, None, sample_rate), found)
         hits.errors[:0] = errors
         return hits
 

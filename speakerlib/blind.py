@@ -1,5 +1,6 @@
 """The Python interface that needs no enrolled people. It works on the built-in background."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -11,8 +12,10 @@ from speakerlib.data.speech import Audio, opened, speech_of_voice
 from speakerlib.diarization.conversation import Conversation
 from speakerlib.diarization.grouping import Grouping, Member
 from speakerlib.diarization.turns import blind_turns, checked_count
+from speakerlib.diarization.voiceprints import VoiceprintExtractor
 from speakerlib.recognition.comparison import Comparison, compare_speech
 from speakerlib.recognition.policy import DECISION_PRIOR, Policy
+from speakerlib.reporting.archive import Timelines, write_archive
 from speakerlib.reporting.timeline import Timeline
 from speakerlib.runtime.engine import Engine, one_blas_thread
 from speakerlib.runtime.options import checked
@@ -63,6 +66,22 @@ def diarize(
         conversation = Conversation.of(source, channel, builtin(), builtin().front_end)
     with one_blas_thread:
         return Timeline.of(blind_turns(conversation, speakers, engine), conversation.seconds, audio, sample_rate)
+
+
+def archive(
+    recordings: Iterable[str | os.PathLike[str]],
+    out: str | os.PathLike[str],
+    *,
+    speakers: int | None = None,
+    channel: Channel = None,
+    nj: int | None = None,
+    engine: Engine | None = None,
+) -> Timelines:
+    """Writes the timelines of files and folders as a data directory, or brings one up to date, and returns them."""
+    channel = checked(channel, Channel, "channel")
+    extractor = VoiceprintExtractor(builtin, builtin().front_end, channel, checked_count(speakers))
+    with one_blas_thread:
+        return write_archive(recordings, out, extractor, None, engine or Engine(checked(nj, int | None, "nj")))
 
 
 def group(

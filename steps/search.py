@@ -8,6 +8,7 @@ from speakerlib.steps.cli.job import Job
 
 log = logging.getLogger(__name__)
 
+_ARCHIVE = keys.path_key("data", "DIR", "an archive that timeline has written; its recordings are not opened")
 _COLUMNS = ["file", "channel", "start", "end", "probability", "decision", "llr", "score"]
 
 
@@ -17,7 +18,8 @@ def search(job: Job) -> None:
 
     people = answers.deciding_recognizer(job)
     with job.timed():
-        hits = people.search(job.word("speaker"), answers.given_recordings(job))
+        recordings = None if "data" in job.typed else answers.given_recordings(job)
+        hits = people.search(job.word("speaker"), recordings, data=job.optional("data"))
         answers.write_rows(
             job, _COLUMNS, [{"file": answers.shown_name(hit.recording), **hit._asdict()} for hit in hits]
         )
@@ -42,7 +44,8 @@ COMMAND = Command(
             search,
             [keys.MODELS, keys.SPEAKER, keys.AUDIO],
             [keys.OUT_TABLE, *keys.DECISION, keys.CHANNEL_OR_SIDES, *keys.SYSTEM],
-        )
+        ),
+        Form(search, [keys.MODELS, keys.SPEAKER, _ARCHIVE], [keys.OUT_TABLE, *keys.DECISION, *keys.SYSTEM]),
     ],
     group=CONVERSATIONS,
 )

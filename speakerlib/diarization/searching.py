@@ -1,20 +1,24 @@
 """Finds where one person speaks in many recordings."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from speakerlib.data.speech import Audio
-from speakerlib.diarization.conversation import Conversation
-from speakerlib.diarization.naming import best_matches, in_an_archive
-from speakerlib.diarization.separation import SURELY_SAME, separate
-from speakerlib.diarization.turns import stretches
-from speakerlib.errors import AudioError
+from speakerlib.diarization.archive import INDEX, Archive
+from speakerlib.diarization.naming import in_an_archive
+from speakerlib.diarization.voiceprints import Voiceprint, VoiceprintExtractor, Voiceprints
+from speakerlib.errors import AudioError, require
+from speakerlib.recognition.background import CalibratedBackground
 from speakerlib.recognition.matcher import Matcher
 from speakerlib.recognition.policy import Decision, Match, Policy
+from speakerlib.runtime.engine import batched
+from speakerlib.runtime.files import fingerprint
 
 _LEAST_RATIO = -1.0
+_AT_ONCE = 64  # Voices that are scored together.
 
 
 class Hit(NamedTuple):
@@ -42,9 +46,8 @@ class Hits(list[Hit]):
 
 class _Candidate(NamedTuple):
     recording: Audio
-    channel: int | None
+    voice: Voiceprint | None  # It is kept only if it is worth listing.
     match: Match
-    turns: list[tuple[float, float]]
 
 
 def _is_worth_listing(match: Match, policy: Policy) -> bool:
@@ -56,31 +59,56 @@ def _is_worth_listing(match: Match, policy: Policy) -> bool:
     return match.llr is None or match.llr > _LEAST_RATIO
 
 
-def search(matcher: Matcher, speaker: str, read: Callable[[Audio], Conversation], recordings: Sequence[Audio]) -> Hits:
+def search_recordings(
+    matcher: Matcher, speaker: str, extractor: VoiceprintExtractor, recordings: Sequence[Audio]
+) -> Hits:
     """Separates the voices of each recording, and tries each as a claim to be this speaker."""
-    policy = matcher.policy
-    engine = matcher.engine
-
-    def candidates_in(audio: Audio) -> tuple[list[_Candidate], float] | AudioError:
-        try:
-            conversation = read(audio)
-        except AudioError as error:
-            return error
-        voices = separate(conversation, engine, threshold=SURELY_SAME)
-        matches = best_matches(partial(matcher.verify, speaker), conversation, voices)
-        found = [_Candidate(audio, voice.channel, match, []) for voice, match in zip(voices, matches, strict=True)]
-        for start, end, number in stretches(voices, range(len(voices)), conversation.seconds):
-            if _is_worth_listing(matches[number], policy):
-                found[number].turns.append((start, end))
-        return found, conversation.seconds
-
     # A file that is named twice is listed once.
     distinct = {os.path.realpath(one) if isinstance(one, str | os.PathLike) else id(one): one for one in recordings}
-    results = list(engine.map(candidates_in, distinct.values(), "searching"))
-    searched = [result for result in results if not isinstance(result, AudioError)]
-    hits = _ranked([candidate for found, _ in searched for candidate in found], policy)
-    errors = [result for result in results if isinstance(result, AudioError)]
-    return Hits(hits, errors, [seconds for _, seconds in searched])
+    results = matcher.engine.map(partial(extractor, engine=matcher.engine), distinct.values(), "searching")
+    return _search(matcher, speaker, zip(distinct.values(), results, strict=True), True)
+
+
+def search_archive(matcher: Matcher, speaker: str, folder: Path, background: CalibratedBackground) -> Hits:
+    """Does the same with the voices that an archive keeps. It opens no recording."""
+    require((folder / INDEX).is_file(), f"{folder} is no archive; make one with speakerlib timeline FOLDER out=DIR")
+    archive = Archive(folder)
+    front_end = matcher.directory.front_end
+    needs_own_features = front_end != background.front_end
+    require(
+        not needs_own_features or archive.index.front_end == fingerprint(front_end),
+        f"{folder} lacks what these models need; run timeline with models={matcher.directory.folder} out={folder} once",
+    )
+    stored = ((Path(file), archive.voiceprints(entry)) for file, entry in archive.index.recordings.items())
+    return _search(matcher, speaker, stored, needs_own_features)
+
+
+def _search(
+    matcher: Matcher,
+    speaker: str,
+    recordings: Iterable[tuple[Audio, Voiceprints | AudioError]],
+    needs_own_features: bool,
+) -> Hits:
+    errors = []
+    lengths = []
+
+    def voices() -> Iterator[tuple[Audio, Voiceprint]]:
+        for audio, result in recordings:
+            if isinstance(result, AudioError):
+                errors.append(result)
+            else:
+                lengths.append(result.seconds)
+                yield from ((audio, own) for own in result.prints)
+
+    def tried(batch: list[tuple[Audio, Voiceprint]]) -> list[_Candidate]:
+        matches = matcher.verify(speaker, [own.speech(needs_own_features) for _, own in batch])
+        return [
+            _Candidate(audio, own if _is_worth_listing(match, matcher.policy) else None, match)
+            for (audio, own), [match] in zip(batch, matches, strict=True)
+        ]
+
+    batches = map(tried, batched(voices(), lambda _: 1, _AT_ONCE))
+    return Hits(_ranked([candidate for batch in batches for candidate in batch], matcher.policy), errors, lengths)
 
 
 def _ranked(candidates: Sequence[_Candidate], policy: Policy) -> list[Hit]:
@@ -89,8 +117,9 @@ def _ranked(candidates: Sequence[_Candidate], policy: Policy) -> list[Hit]:
     decided = dict(zip(distinct, in_an_archive(distinct, policy), strict=True))
     matches = [decided[candidate.match] for candidate in candidates]
     hits = [
-        Hit(recording, channel, start, end, match.probability, match.decision, match.llr, match.score)
-        for (recording, channel, _, turns), match in zip(candidates, matches, strict=True)
-        for start, end in turns
+        Hit(recording, voice.channel, start, end, match.probability, match.decision, match.llr, match.score)
+        for (recording, voice, _), match in zip(candidates, matches, strict=True)
+        if voice
+        for start, end in voice.turns
     ]
     return sorted(hits, key=lambda hit: -(hit.score if hit.llr is None else hit.llr))

@@ -32,6 +32,13 @@ def require_file_destination(path: Path, suffixes: Sequence[str], inputs: Iterab
     )
 
 
+def require_folder_destination(path: Path) -> None:
+    """Raises InputError unless this may be the folder for many recordings' results."""
+    require_outside_models(path)
+    promises_file = path.suffix.lower() in _KNOWN_SUFFIXES and not path.is_dir()
+    require(not promises_file, f"{path} is named like a file, but many recordings need a folder; give out=DIR")
+
+
 def require_outside_models(path: Path, may_be_models: bool = False) -> None:
     """Raises InputError if the path lies in a model directory or, unless it `may_be_models`, is one."""
     target = Path(os.path.realpath(path))

@@ -14,6 +14,7 @@ class FileOutput:
 
     suffixes: tuple[str, ...]  # The formats that the command has. A suffix that promises another is refused.
     side_files: tuple[str, ...] = ()  # Endings that are added to the name for further files.
+    is_folder_for_many: bool = False  # Whether it names a folder where audio= is a folder, or several files.
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,11 @@ def for_research(*keys: Key) -> tuple[Key, ...]:
     return tuple(replace(key, is_for_research=True) for key in keys)
 
 
-def out_file(help: str, suffixes: tuple[str, ...], side_files: tuple[str, ...] = ()) -> Key:
-    return Key("out", "FILE", help, as_typed=True, is_path=True, output=FileOutput(suffixes, side_files))
+def out_file(
+    help: str, suffixes: tuple[str, ...], side_files: tuple[str, ...] = (), is_folder_for_many: bool = False
+) -> Key:
+    output = FileOutput(suffixes, side_files, is_folder_for_many)
+    return Key("out", "FILE", help, as_typed=True, is_path=True, output=output)
 
 
 def out_folder(help: str, name: str = "out", files: tuple[str, ...] | None = None, is_models: bool = False) -> Key:

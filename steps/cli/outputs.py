@@ -14,13 +14,20 @@ from speakerlib.steps.cli.keys import FileOutput, FolderOutput
 _DATA_FILE = re.compile(r".*\.(ark|scp|dubm)|(utt|spk|reco)2\w+(\.no_speech)?|segments|text|(manifest|front_end)\.json")
 
 
+def has_many_recordings(arguments: Arguments) -> bool:
+    words = arguments.typed["audio"]
+    return len(words) > 1 or Path(words[0]).is_dir()
+
+
 def guard_outputs(form: Form, arguments: Arguments) -> None:
     """Raises InputError if an output would replace an input or a recording, or would lie in a model directory."""
     path_keys = [key for key in form.keys_by_group().values() if key.is_path]
     paths = [(key, Path(word)) for key in path_keys for word in arguments.typed.get(key.name, ())]
     inputs = [path for key, path in paths if not key.output]
     for key, path in paths:
-        if isinstance(key.output, FileOutput) and not is_stdout(path):
+        if isinstance(key.output, FileOutput) and key.output.is_folder_for_many and has_many_recordings(arguments):
+            _guard_folder(path, FolderOutput(), inputs)
+        elif isinstance(key.output, FileOutput) and not is_stdout(path):
             _guard_file(path, key.output, inputs)
         elif isinstance(key.output, FolderOutput):
             _guard_folder(path, key.output, inputs)
