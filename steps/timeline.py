@@ -47,18 +47,17 @@ def _recording(job: Job) -> "Audio":
 
 
 def _report(job: Job, timeline_of: Callable[["Audio"], "Timeline"]) -> None:
-    from speakerlib.reporting.transcripts import SUFFIXES, Transcript
+    from speakerlib.reporting.transcripts import TRANSCRIPT_SUFFIXES, Transcript
 
     out = job.optional("out") or Path("-")
-    if "transcript" in job.typed:
-        require(out.suffix.lower() in ("", *SUFFIXES), f"with transcript=, end {out} in {' or '.join(SUFFIXES)}")
-        transcript = Transcript(job.path("transcript"))
-        timeline = timeline_of(_recording(job))
-        timeline.write_transcript(out, transcript)
+    suffix = out.suffix.lower()
+    transcript = Transcript(job.path("transcript")) if "transcript" in job.typed else None
+    if transcript:
+        require(suffix in ("", *TRANSCRIPT_SUFFIXES), f"with transcript=, end {out} in .srt, .vtt or .json")
     else:
-        require(out.suffix.lower() not in (".srt", ".vtt"), f"{out} cannot be written as subtitles without transcript=")
-        timeline = timeline_of(_recording(job))
-        timeline.write(out)
+        require(suffix not in (".srt", ".vtt"), f"{out} cannot be written as subtitles without transcript=")
+    timeline = timeline_of(_recording(job))
+    timeline.write(out, transcript)
     _print_speaking_times([timeline], sys.stderr if is_stdout(out) else sys.stdout)
 
 

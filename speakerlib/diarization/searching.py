@@ -1,14 +1,18 @@
 """Finds where one person speaks in many recordings."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from speakerlib.data.speech import Audio
 from speakerlib.diarization.archive import INDEX, Archive
 from speakerlib.diarization.naming import in_an_archive
+from speakerlib.diarization.segments import pair_llr
 from speakerlib.diarization.voiceprints import Voiceprint, VoiceprintExtractor, Voiceprints
 from speakerlib.errors import AudioError, require
 from speakerlib.recognition.background import CalibratedBackground
@@ -18,6 +22,10 @@ from speakerlib.runtime.engine import batched
 from speakerlib.runtime.files import fingerprint
 
 _LEAST_RATIO = -1.0
+_MOST_LINKED = 128  # The best voices, which are compared with each other.
+_SURELY_LINKED = 5.0  # At this `pair_llr`, another voice counts half as much as a voice itself.
+_HARDLY_LINKED = 3.0
+_MOST_LOWERED = 3.0  # A find that is sure by itself stays so, whatever the same voice gets elsewhere.
 _AT_ONCE = 64  # Voices that are scored together.
 
 
@@ -66,7 +74,7 @@ def search_recordings(
     # A file that is named twice is listed once.
     distinct = {os.path.realpath(one) if isinstance(one, str | os.PathLike) else id(one): one for one in recordings}
     results = matcher.engine.map(partial(extractor, engine=matcher.engine), distinct.values(), "searching")
-    return _search(matcher, speaker, zip(distinct.values(), results, strict=True), True)
+    return _search(matcher, speaker, zip(distinct.values(), results, strict=True), extractor.background(), True)
 
 
 def search_archive(matcher: Matcher, speaker: str, folder: Path, background: CalibratedBackground) -> Hits:
@@ -80,13 +88,14 @@ def search_archive(matcher: Matcher, speaker: str, folder: Path, background: Cal
         f"{folder} lacks what these models need; run timeline with models={matcher.directory.folder} out={folder} once",
     )
     stored = ((Path(file), archive.voiceprints(entry)) for file, entry in archive.index.recordings.items())
-    return _search(matcher, speaker, stored, needs_own_features)
+    return _search(matcher, speaker, stored, background, needs_own_features)
 
 
 def _search(
     matcher: Matcher,
     speaker: str,
     recordings: Iterable[tuple[Audio, Voiceprints | AudioError]],
+    background: CalibratedBackground,
     needs_own_features: bool,
 ) -> Hits:
     errors = []
@@ -107,14 +116,33 @@ def _search(
             for (audio, own), [match] in zip(batch, matches, strict=True)
         ]
 
-    batches = map(tried, batched(voices(), lambda _: 1, _AT_ONCE))
-    return Hits(_ranked([candidate for batch in batches for candidate in batch], matcher.policy), errors, lengths)
+    candidates = [candidate for batch in batched(voices(), lambda _: 1, _AT_ONCE) for candidate in tried(batch)]
+    return Hits(_ranked(candidates, background, matcher.policy), errors, lengths)
 
 
-def _ranked(candidates: Sequence[_Candidate], policy: Policy) -> list[Hit]:
+def _weighed_together(voices: Mapping[Match, Voiceprint | None], background: CalibratedBackground) -> list[Match]:
+    """Returns each match with the mean LLR of all the recordings of its voice.
+
+    Recordings that were made alike are linked far more surely than one of them is matched with an enrolment.
+    The mean takes from a look-alike its lucky turns, and from the person their unlucky ones.
+    """
+    listed = [(match, voice) for match, voice in voices.items() if voice and match.llr is not None]
+    best = dict(sorted(listed, key=lambda pair: -(pair[0].llr or 0))[:_MOST_LINKED])
+    if len(best) < 2:
+        return list(voices)
+    links = pair_llr(background, [voice.segment(background) for voice in best.values()])
+    weights = (links > _HARDLY_LINKED) / (1 + np.exp(_SURELY_LINKED - links.clip(_HARDLY_LINKED)))
+    np.fill_diagonal(weights, 1)
+    own = np.array([match.llr for match in best])
+    means = np.maximum(weights @ own / weights.sum(axis=1), own - _MOST_LOWERED)
+    changed = {match: replace(match, llr=llr) for match, llr in zip(best, means.tolist(), strict=True)}
+    return [changed.get(match, match) for match in voices]
+
+
+def _ranked(candidates: Sequence[_Candidate], background: CalibratedBackground, policy: Policy) -> list[Hit]:
     # A copy of a recording gets the very same match, and must not vouch for the original.
-    distinct = list(dict.fromkeys(candidate.match for candidate in candidates))
-    decided = dict(zip(distinct, in_an_archive(distinct, policy), strict=True))
+    distinct = {candidate.match: candidate.voice for candidate in candidates}
+    decided = dict(zip(distinct, in_an_archive(_weighed_together(distinct, background), policy), strict=True))
     matches = [decided[candidate.match] for candidate in candidates]
     hits = [
         Hit(recording, voice.channel, start, end, match.probability, match.decision, match.llr, match.score)

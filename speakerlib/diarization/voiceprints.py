@@ -23,7 +23,7 @@ from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import fingerprint
 
 _KEPT_FRAMES = 2000  # More of a voice hardly changes an answer, and would slow every search down.
-_SAME_PERSON = 0.7  # Of `segments.pair_llr`.
+_SAME_PERSON = 2.0  # Of `segments.pair_llr`. Two people with one label do more harm than one person with two.
 
 
 class Features(Struct):

@@ -16,9 +16,9 @@ from speakerlib.data.speech import Audio
 from speakerlib.diarization.excerpts import spoken_alone
 from speakerlib.diarization.turns import Turn
 from speakerlib.errors import AudioError, as_input_errors, printable, require
-from speakerlib.reporting import transcripts
 from speakerlib.reporting.destinations import require_file_destination
 from speakerlib.reporting.records import Row, write_records
+from speakerlib.reporting.transcripts import TRANSCRIPT_SUFFIXES, Transcript
 from speakerlib.reporting.turn_files import recording_ids
 from speakerlib.runtime.files import is_stdout, write_text
 from speakerlib.runtime.options import checked_path
@@ -86,7 +86,9 @@ class Timeline:
         return dict(sorted(times.items(), key=lambda item: -item[1]))
 
     def write(
-        self, path: str | os.PathLike[str], transcript: str | os.PathLike[str] | Mapping[str, Any] | None = None
+        self,
+        path: str | os.PathLike[str],
+        transcript: str | os.PathLike[str] | Mapping[str, Any] | Transcript | None = None,
     ) -> None:
         """Writes the turns in the format of the name's suffix: .rttm, .html, .csv, .json, or else a table with tabs.
 
@@ -94,15 +96,14 @@ class Timeline:
         Raises InputError for the suffix of another format, for a recording, and for a place in a model directory.
         """
         with as_input_errors():
+            out = checked_path(path, "path")
             if transcript is None:
-                self._write(checked_path(path, "path"))
-            else:
-                self.write_transcript(checked_path(path, "path"), transcripts.Transcript(transcript))
-
-    def write_transcript(self, path: Path, transcript: transcripts.Transcript) -> None:
-        if not is_stdout(path):
-            require_file_destination(path, transcripts.SUFFIXES, [Path(self.recording), transcript.path or Path()])
-        transcript.write(path, self.turns)
+                self._write(out)
+                return
+            read = transcript if isinstance(transcript, Transcript) else Transcript(transcript)
+            if not is_stdout(out):
+                require_file_destination(out, TRANSCRIPT_SUFFIXES, [Path(self.recording), read.path or Path()])
+            read.write(out, self.turns)
 
     def _write(self, path: Path) -> None:
         kind = path.suffix.lower()

@@ -22,7 +22,7 @@ from speakerlib.errors import InputError, as_input_errors, printable, require
 from speakerlib.runtime.files import write_json, write_text
 from speakerlib.runtime.options import checked_path
 
-SUFFIXES = (".srt", ".vtt", ".json")
+TRANSCRIPT_SUFFIXES = (".srt", ".vtt", ".json")
 _REACH_SECONDS = 1.0  # Words that are further from every turn, as "[music]" is, get no speaker.
 
 _TIME = r"(?:\d+:)?\d+:\d+(?:[.,]\d+)?"
@@ -172,7 +172,7 @@ class Transcript:
     def write(self, path: Path, turns: Sequence[Turn]) -> None:
         """Writes it with speakers, in the format of the name's suffix or else in its own."""
         speakers = _Speakers(turns)
-        suffix = path.suffix.lower() if path.suffix.lower() in SUFFIXES else self.suffix
+        suffix = path.suffix.lower() if path.suffix.lower() in TRANSCRIPT_SUFFIXES else self.suffix
         if suffix == self.suffix == ".json":
             write_json(path, self._whisper_with(speakers))
         elif suffix == self.suffix:
