@@ -7,7 +7,7 @@ from speakerlib.steps.cli.job import Job
 
 # Each suite is the function of its name in speakerlib.benchmark.suites.
 _BESIDE_KALDI = ("verification", "identification", "training", "front_end", "ivectors", "shapes")
-_ON_AUDIO = ("commands", "formats", "scorers", "timelines", "latency")
+_ON_AUDIO = ("commands", "formats", "scorers", "timelines", "archive", "latency")
 _ON_SCALE = ("gallery", "claims", "edits", "cores", "growth", "recipe")
 _SUITES = (*_BESIDE_KALDI, *_ON_AUDIO, *_ON_SCALE)
 _SUITE = keys.text_key("suite", "NAME,...", f"any of {', '.join(_SUITES)}; by default all")

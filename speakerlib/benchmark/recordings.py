@@ -51,6 +51,13 @@ def write_turns(path: Path, data: Path, voices: int, seconds: int) -> None:
             left -= len(samples)
 
 
+def write_parts(wav: Path, seconds: int, folder: Path) -> None:
+    """Cuts a recording into files. Each has another offset, since an archive would notice copies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, samples in enumerate(soundfile.blocks(wav, seconds * RATE, dtype="int16")):
+        soundfile.write(folder / f"{number}.wav", samples[number:], RATE)
+
+
 def encode(wav: Path, path: Path) -> None:
     import av
 

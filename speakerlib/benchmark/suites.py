@@ -12,7 +12,7 @@ from typing import get_args, get_type_hints
 from speakerlib.benchmark import kaldi_peer, numpy_peer
 from speakerlib.benchmark.calls import CALLS, NEWCOMER, remove_newcomer, timed_call
 from speakerlib.benchmark.inputs import PEOPLE, Inputs, Shape, Task
-from speakerlib.benchmark.recordings import CODECS, RATE, SETS
+from speakerlib.benchmark.recordings import CODECS, RATE, SETS, write_parts
 from speakerlib.benchmark.timer import Run, Workload, run, speakerlib
 from speakerlib.evaluation.detection import Tradeoff
 from speakerlib.kaldi.data_dir import Clip, write_data_dir
@@ -232,6 +232,26 @@ def timelines(inputs: Inputs) -> Suite:
     stream = partial(timed_call, "stream", models, inputs.recording(2 * MINUTE, voices=5), inputs.recording(3))
     rows.append(Workload(f"a stream asked every second, {2 * MINUTE} s", stream))
     return "A conversation of five voices", rows
+
+
+def archive(inputs: Inputs) -> Suite:
+    models = inputs.people()
+    speaker = inputs.speakers("enroll")[0]
+    rows = []
+    for seconds in (HOUR, 2 * MINUTE):
+        folder = inputs.folder / f"episodes-{seconds}"
+        out = inputs.folder / f"archive-{seconds}"
+        write_parts(inputs.recording(10 * HOUR, voices=5), seconds, folder)
+        first = command(f"files of {seconds} s, the first run", "timeline", folder, out=out)
+        against = {"x the first run": first.name}
+        rows += [
+            replace(first, before=partial(shutil.rmtree, out, ignore_errors=True)),
+            command(f"files of {seconds} s, a rerun", "timeline", folder, out=out, against=against),
+            command(
+                f"files of {seconds} s, search", "search", models=models, speaker=speaker, data=out, against=against
+            ),
+        ]
+    return "An archive of ten hours", rows
 
 
 def formats(inputs: Inputs) -> Suite:

@@ -5,7 +5,9 @@ import logging
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import dropwhile
 from pathlib import Path
 
 import msgspec
@@ -24,7 +26,7 @@ log = logging.getLogger(__name__)
 Turns = str | os.PathLike[str] | Iterable[Turn]  # A file, an archive's folder, a `Timeline`, or a list.
 
 _IN_A_PAGE = re.compile(r'<script type="application/json" id="turns">(.*?)</script>')
-_SEPARATOR = re.compile(r"[\t,;]")
+_HEADER = re.compile(r"(?!#|;;)(?=.*\bstart\b)(?=.*\bend\b)(?=.*\bspeaker\b)\D*$", re.IGNORECASE)
 _UNNAMED = ""  # The recording of a format that names none.
 
 
@@ -41,7 +43,10 @@ def recording_ids(file: str) -> tuple[str, str]:
     return stem, f"{stem}-{digest(os.fsencode(os.path.abspath(file)))[:8]}"
 
 
-def _rows_of_table(lines: Sequence[str], separator: str) -> list[dict[str, str]]:
+def _rows_of_table(lines: Sequence[str]) -> list[dict[str, str]]:
+    separator = next((own for own in "\t;," if own in lines[0]), " ")
+    if separator == ";":  # Spreadsheets use it where they write decimal commas.
+        lines = [re.sub(r"(?<=\d),(?=\d)", ".", line) for line in lines]
     header, *rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     names = [name.strip().lower() for name in header]
     cells = [zip(names, map(str.strip, row), strict=False) for row in rows if any(row)]
@@ -57,9 +62,8 @@ def _read_turns(path: Path) -> dict[str, list[Turn]]:
             text = "\n".join(lines)
             in_page = _IN_A_PAGE.search(text)
             rows = msgspec.json.decode(in_page[1] if in_page else text, type=list[_Row])
-        elif re.match(r"\W*(start|end|speaker|channel|probability)\b.*\b(start|end)\b", first, re.IGNORECASE):
-            separator = _SEPARATOR.search(first)
-            rows = msgspec.convert(_rows_of_table(lines, separator[0] if separator else " "), list[_Row], strict=False)
+        elif table := list(dropwhile(lambda line: not _HEADER.match(line), lines)):
+            rows = msgspec.convert(_rows_of_table(table), list[_Row], strict=False)
         else:
             return {
                 recording: [Turn(turn.start, turn.end, display_name(turn.speaker)) for turn in turns]
@@ -80,11 +84,17 @@ def _by_recording(turns: Turns) -> dict[str, list[Turn]]:
     for turn in (turn for own in found.values() for turn in own):
         require(isinstance(turn, Turn), f"turns= takes a Timeline, a list of Turn or a file, but holds {turn!r}")
         require(0 <= turn.start <= turn.end < math.inf, f"no turn can last from {turn.start} to {turn.end} s")
-    return found
+    return {key: [turn._replace(speaker=_plain(turn.speaker)) for turn in own] for key, own in found.items()}
+
+
+def _plain(label: str) -> str:
+    """Returns one spelling for all that look alike, whatever their accents and spaces are made of."""
+    return unicodedata.normalize("NFKC", label).strip()
 
 
 def parts_of_voice(turns: Turns, voice: str, files: Sequence[str]) -> list[list[Turn]]:
     """Returns, for each file, the parts in which this voice is `spoken_alone`. Raises InputError if there are none."""
+    require(isinstance(voice, str), f"voice= takes a label such as unknown-1, not {voice!r}")
     by_recording = _by_recording(turns)
     listed = first_few(list(by_recording))
     of_files = []
@@ -100,7 +110,7 @@ def parts_of_voice(turns: Turns, voice: str, files: Sequence[str]) -> list[list[
     require(len(files) == 1 or _UNNAMED not in by_recording, "these turns are of one recording; give only that one")
 
     voices = sorted({turn.speaker for own in of_files for turn in own})
-    spellings = [voice, display_name(speaker_id(voice)), display_name(voice), spreadsheet_text(voice)]
+    spellings = map(_plain, [voice, display_name(voice), spreadsheet_text(voice)])
     label = next((spelling for spelling in spellings if spelling in voices), "")
     require(label, f"{voice} has no turn in this audio, whose voices are: {first_few(voices, 20) or 'none'}")
     parts = [spoken_alone(own, label) for own in of_files]
