@@ -11,9 +11,10 @@ import numpy as np
 
 from speakerlib.audio.folders import with_folders_opened
 from speakerlib.audio.reading import Channel, list_of, name_of
-from speakerlib.builtin import builtin
+from speakerlib.builtin import builtin, known_network
 from speakerlib.data.names import display_name, speaker_id
 from speakerlib.data.speech import Audio, extract_speech, opened, speech_of_voice
+from speakerlib.data.vectors import vector_of
 from speakerlib.diarization.conversation import Conversation
 from speakerlib.diarization.excerpts import samples_of_voice
 from speakerlib.diarization.searching import Hits, search_archive, search_recordings
@@ -24,11 +25,13 @@ from speakerlib.diarization.voiceprints import VoiceprintExtractor
 from speakerlib.errors import AudioError, InputError, as_input_errors, printable, require
 from speakerlib.evaluation.detection import Costs
 from speakerlib.frontend.settings import FrontEnd
+from speakerlib.networks.speaker import NetworkName, open_network
 from speakerlib.recognition import people
 from speakerlib.recognition.advice import Added, similar_people
 from speakerlib.recognition.answers import Answer, Decide, Read, Side, answer_all, answer_one
 from speakerlib.recognition.conversion import create_gallery, editing_speakers
 from speakerlib.recognition.embedding import embed
+from speakerlib.recognition.listening import Listen
 from speakerlib.recognition.matcher import Matcher
 from speakerlib.recognition.policy import DECISION_PRIOR, FEWEST_FRAMES, Match, Policy
 from speakerlib.reporting.archive import Timelines, write_archive
@@ -56,6 +59,7 @@ class Recognizer:
     voice is enrolled. `c_fa` is by default the calibration's: 4 for the built-in one, or else 1. `threshold`
     decides on the score instead. By default, scores come from the directory's default system. A `system` that the
     directory has no calibration for gives scores without probabilities. `nj` limits the threads.
+    In a gallery with a network, listen="all" makes that hear all the speech, and not only what is in doubt.
     """
 
     def __init__(
@@ -68,6 +72,7 @@ class Recognizer:
         threshold: float | None = None,
         channel: Channel = None,
         system: System | None = None,
+        listen: Listen = "as_needed",
         nj: int | None = None,
     ) -> None:
         require(isinstance(system, System | None), f"system= takes a System, such as System({system!r})")
@@ -81,19 +86,25 @@ class Recognizer:
         self._engine = Engine(checked(nj, int | None, "nj"))
         self._within_nj: AbstractContextManager[None] = one_blas_thread if nj else nullcontext()
         policy = Policy.chosen(p_target, c_miss, c_fa, threshold)
-        self._matcher_of = partial(Matcher, choice=self._choice, policy=policy, engine=self._engine)
+        self._matcher_of = partial(
+            Matcher, choice=self._choice, policy=policy, engine=self._engine, listen=checked(listen, Listen, "listen")
+        )
         with as_input_errors():
             self._matcher = self._matcher_of(ModelDirectory.open(folder))
 
     @classmethod
-    def create(cls, models: str | os.PathLike[str], **options: Any) -> Self:
-        """Makes an empty gallery on the built-in background, in a new or empty folder, and opens it."""
+    def create(cls, models: str | os.PathLike[str], *, network: NetworkName | None = None, **options: Any) -> Self:
+        """Makes an empty gallery on the built-in background, in a new or empty folder, and opens it.
+
+        With a speaker `network`, which is "campplus" or an ONNX file, the gallery keeps a copy and decides by it.
+        """
         background = builtin().directory
         cls(background.folder, **options)  # Refuses bad options before anything is written.
         folder = checked_path(models, "models")
         with as_input_errors():
             require_outside_models(folder, may_be_models=True)
-            create_gallery(folder, background)
+            loaded = None if network is None else open_network(network)
+            create_gallery(folder, background, loaded, loaded and known_network(loaded))
         return cls(models, **options)
 
     def _current(self, action: Callable[[Matcher], Result]) -> Result:
@@ -139,7 +150,7 @@ class Recognizer:
 
         def read(audio: Audio) -> list[Side]:
             with opened(audio, sample_rate) as source:
-                sides = extract_speech(source, front_end, self._channel)
+                sides = extract_speech(source, front_end, self._channel, keep_samples=matcher.network is not None)
                 return [
                     Side(audio, own, has_several_voices(builtin(), source, own, front_end, self._channel))
                     for own in sides
@@ -183,16 +194,19 @@ class Recognizer:
         return self._current(score)
 
     def embed(self, audio: Audio, sample_rate: float | None = None, *, scorer: Any = None) -> np.ndarray:
-        """Returns the recording as one vector: by default an i-vector if the models have them, or a supervector."""
+        """Returns the recording as one vector: by default the models' network's, an i-vector, or a supervector."""
         choice = System(scorer).overriding(self._choice)
         if scorer:
             chosen_scorer(scorer)
-        frames = self.features(audio, sample_rate)
-        require(len(frames), f"{name_of(audio) or 'the audio'} holds no speech", AudioError)
+        network = self._current(lambda now: embedding_network(now.directory, choice))
+        speech = speech_of_voice(audio, sample_rate, self._front_end(), self._channel, keep_samples=bool(network))
+        require(len(speech.frames), f"{name_of(audio) or 'the audio'} holds no speech", AudioError)
+        if network:
+            return vector_of(network, speech)
 
         def vector(now: Matcher) -> np.ndarray:
             models = now.embedder(choice)
-            return embed(models, models.frames_of([frames]))[0]
+            return embed(models, models.frames_of([speech.frames]))[0]
 
         return self._current(vector)
 
@@ -308,13 +322,14 @@ class Recognizer:
         self._current(lambda now: people.require_free_name(now.directory, speaker_id(speaker, now.directory)))
         front_end = self._front_end()
         simulation = self._current(lambda now: simulation_of(now.directory))
+        has_network = self._current(lambda now: now.directory.network is not None)
 
         def read(number: int) -> people.NewRecording:
             audio = recordings[number]
             source, rate = audio, sample_rate
             if parts[number]:
                 source, rate = samples_of_voice(audio, sample_rate, self._channel, parts[number])
-            speech = speech_of_voice(source, rate, front_end, self._channel, simulation)
+            speech = speech_of_voice(source, rate, front_end, self._channel, simulation, has_network)
             problem = f"{name_of(audio) or 'the audio'} holds no speech; nothing was added"
             require(speech.speech_frames >= FEWEST_FRAMES, problem, AudioError)
             return people.NewRecording(name_of(audio), speech)

@@ -64,7 +64,7 @@ def refine(job: Job) -> None:
         stored = next((own for own in stored_calibrators(directory) if own.needs_measures), None)
         if stored is None:
             raise InputError(f"{directory.folder} lacks the built-in calibration; give scores= in place of data=")
-        data = open_tests(job.path("data"), directory, job.settings.channel)
+        data = open_tests(job.path("data"), directory, stored.system, job.settings.channel)
         trials = read_trials(job.path("trials"), known=KnownIds(data, directory))
         matcher = Matcher(directory, System(**vars(stored.system)), Policy.chosen(), job.engine)
         refined = stored.refitted(calibration_inputs(matcher, data, trials), trials.labels()) or stored

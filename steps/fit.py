@@ -13,14 +13,15 @@ _REPLACE = keys.Key("replace", "false", "true replaces what a calibrated system 
 def fit(job: Job) -> None:
     from speakerlib.data.dataset import Dataset
     from speakerlib.recognition.fitting import fit_models
-    from speakerlib.scorers.learning import learners
+    from speakerlib.scorers.learning import inputs_of, learners
     from speakerlib.scorers.registry import create_scorer
 
     system = job.system().settled()
     scorers = learners([create_scorer(system.scorer)])
     require(scorers, f"scorer={system.name} has nothing to learn; it works on any model directory as it is")
     with job.timed():
-        fit_models(job.path("models"), scorers, Dataset(job.path("data")), job.engine, job.settings.replace)
+        data = Dataset(job.path("data"), set().union(*map(inputs_of, scorers.values())))
+        fit_models(job.path("models"), scorers, data, job.engine, job.settings.replace)
 
 
 COMMAND = Command(

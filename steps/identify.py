@@ -108,7 +108,7 @@ def identify_data(job: Job) -> None:
 
     out = job.path("out")
     matcher = reading(job.path("models"), open_matcher)
-    data = open_tests(job.path("data"), matcher.directory, job.settings.channel, require_files=False)
+    data = open_tests(job.path("data"), matcher.directory, matcher.system, job.settings.channel, require_files=False)
     truth = read_optional(data.folder, "utt2spk") | data.silent
     write = _write_decisions if out.suffix.lower() in (".csv", ".tsv", ".json") else _write_ranking
     with job.timed():

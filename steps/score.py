@@ -17,10 +17,10 @@ def score(job: Job) -> None:
     out = job.path("out")
 
     def score_revision(models: ModelDirectory) -> None:
-        with job.timed():
-            data = open_tests(job.path("data"), models, job.settings.channel)
-            trials = read_trials(job.path("trials"), engine.local.map, KnownIds(data, models))
         system = system_of(models, choice)
+        with job.timed():
+            data = open_tests(job.path("data"), models, system, job.settings.channel)
+            trials = read_trials(job.path("trials"), engine.local.map, KnownIds(data, models))
         gallery = gallery_for(trials, models, system, engine)
         with job.timed():
             write_scores(out, trials, score_trials(gallery, data, trials, engine), engine.local.map)

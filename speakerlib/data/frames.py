@@ -1,6 +1,7 @@
 """Utterances laid end to end, as the kernels take them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +17,14 @@ class Frames(NamedTuple):
 
     values: np.ndarray
     starts: np.ndarray
+    vectors: Sequence[Callable[[], np.ndarray]] = ()  # Each makes or reads an utterance's vector, if a scorer asks.
 
     def split(self) -> list[np.ndarray]:
         return np.split(self.values, self.starts[1:-1])
 
     def spoken(self) -> "Frames":
         """Without the utterances that have no frames."""
-        return Frames(self.values, np.unique(self.starts))
+        return Frames(self.values, np.unique(self.starts), list(compress(self.vectors, np.diff(self.starts))))
 
     def every(self, step: int) -> "Frames":
         """Each utterance's first frame, and every `step`th after it."""

@@ -24,9 +24,11 @@ _LISTS = (
     "segments",
     "feats.scp",
     "vad.scp",
+    "xvector.scp",
     "utt2dur",
     "utt2num_frames",
 )
+_SCRIPTS = ("feats.scp", "vad.scp", "xvector.scp")
 _TASK = 64
 
 Tables = Mapping[str, dict[str, tuple[int, str]]]
@@ -65,7 +67,7 @@ def _shapes(entries: list[Entry]) -> list[tuple[Entry, tuple[int, ...] | str]]:
 
 
 def _check_matrices(scripts: Mapping[str, dict[str, Entry]], engine: Engine) -> Iterator[str]:
-    shapes: dict[str, dict[str, tuple[int, ...]]] = {"feats.scp": {}, "vad.scp": {}}
+    shapes: dict[str, dict[str, tuple[int, ...]]] = {name: {} for name in _SCRIPTS}
     for name, entries in scripts.items():
         for batch in engine.map(_shapes, list(batched(entries.values(), lambda _: 1, _TASK)), name):
             for entry, shape in batch:
@@ -80,6 +82,10 @@ def _check_matrices(scripts: Mapping[str, dict[str, Entry]], engine: Engine) -> 
             yield f"{scripts['feats.scp'][key].where} has the shape {shape}, but most have {usual} columns"
         if (decisions := np.prod(shapes["vad.scp"].get(key, shape[:1]))) != shape[0]:
             yield f"{scripts['vad.scp'][key].where} has {decisions} VAD decisions for {shape[0]} frames"
+    lengths = Counter(shapes["xvector.scp"].values())
+    for key, shape in shapes["xvector.scp"].items():
+        if shape != (most := lengths.most_common(1)[0][0]):
+            yield f"{scripts['xvector.scp'][key].where} has the shape {shape}, but most have {most}"
 
 
 def _check_ids(folder: Path, tables: Tables) -> Iterator[str]:
@@ -87,8 +93,7 @@ def _check_ids(folder: Path, tables: Tables) -> Iterator[str]:
         return
     speakers = {key: value for key, (_, value) in tables["utt2spk"].items()}
     per_utterance = {
-        "feats.scp",
-        "vad.scp",
+        *_SCRIPTS,
         "utt2dur",
         "utt2num_frames",
         "segments" if "segments" in tables else "wav.scp",
@@ -133,7 +138,7 @@ def find_problems(folder: Path, engine: Engine) -> list[str]:
         read(read_pairs, folder / "utt2spk")
     else:
         problems.append(f"{folder / 'utt2spk'} is missing")
-    if not tables.keys() & {"wav.scp", "feats.scp"}:
+    if not tables.keys() & {"wav.scp", "feats.scp", "xvector.scp"}:
         problems.append(f"{folder} has neither wav.scp nor feats.scp")
     problems += _check_ids(folder, {name: table for name, table in tables.items() if table})
     if "wav.scp" in tables:
@@ -145,9 +150,7 @@ def find_problems(folder: Path, engine: Engine) -> list[str]:
             batched(((places[source], clips) for source, clips in recordings.items() if clips), lambda _: 1, _TASK)
         )
         problems += [problem for batch in engine.map(_check_recordings, tasks, "wav.scp") for problem in batch]
-    problems += _check_matrices(
-        {name: read(read_script, folder / name) for name in ("feats.scp", "vad.scp") if name in tables}, engine
-    )
+    problems += _check_matrices({name: read(read_script, folder / name) for name in _SCRIPTS if name in tables}, engine)
     return list(dict.fromkeys(problems))
 
 

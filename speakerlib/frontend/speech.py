@@ -30,6 +30,7 @@ class Speech(NamedTuple):
     channel: int | None = None  # None where the channels are one voice.
     copies: Sequence[Copy] = ()
     samples: Waveform | None = None  # Of the whole recording, if they were kept for a network.
+    vector: np.ndarray | None = None  # A finished one, which then stands for the samples.
 
     @staticmethod
     def of_frames(frames: np.ndarray) -> "Speech":

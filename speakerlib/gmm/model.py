@@ -100,3 +100,6 @@ class DiagGmm:
         padded = np.zeros((len(self.constants), 2, self.dim), np.float32)
         padded[: self.size] = self.whiteners[:, :, : self.dim]
         return aligned_copy(padded.reshape(-1, PANEL, 2, self.dim).transpose(0, 3, 2, 1))
+
+
+BLANK_UBM = DiagGmm(np.ones(1), np.zeros((1, 1)), np.ones((1, 1)))  # For speakers who have vectors and no features.

@@ -108,3 +108,16 @@ def fit_plda(scatter: Scatter, iterations: int = 10) -> Plda:
         transform, psi = _diagonalised(between / len(counts), within / counts.sum())
         plda = Plda(mean, transform @ plda.transform, psi)
     return plda
+
+
+def projected(vectors: np.ndarray, centre: np.ndarray, lda: np.ndarray) -> np.ndarray:
+    """Returns the vectors as a PLDA takes them: centred, after LDA, and of a fixed length."""
+    return length_normalised((vectors - centre) @ lda.T)
+
+
+def fit_lda_and_plda(vectors: np.ndarray, speakers: np.ndarray, lda_dim: int) -> tuple[np.ndarray, np.ndarray, Plda]:
+    """Returns the centre and the LDA for `projected`, and the PLDA that follows them."""
+    centre = vectors.mean(axis=0)
+    scatter = Scatter.of(length_normalised(vectors - centre), speakers)
+    lda = fit_lda(scatter, min(lda_dim, max(2, len(scatter.counts) - 1)))
+    return centre, lda, fit_plda(Scatter.of(projected(vectors, centre, lda), speakers))

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from speakerlib.data.vectors import NO_VECTORS
+from speakerlib.errors import InputError
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.kernels import gaussians
 from speakerlib.kernels.buffers import aligned, scratch
@@ -26,6 +28,7 @@ class Statistics(_Sums):
     """Of S speakers: counts (S, M) and sums of frames (S, M, D), each weighted by the component's posterior."""
 
     copies: Sequence["Statistics"] = ()  # Of the same speech in each simulated condition; zeros where there is none.
+    vectors: np.ndarray | None = None  # (S, 2, R + 1): rows of [sum, count], as recorded and by telephone.
 
     @staticmethod
     def unpack(packed: np.ndarray, copies: Sequence[np.ndarray] = ()) -> "Statistics":
@@ -48,6 +51,13 @@ class Statistics(_Sums):
         totals = reduce(np.add, (compensate(part.totals(ubm)) for part in (self, *copies)))
         shares = self.counts.sum(axis=1) / np.maximum(totals[..., -1].sum(axis=1), 1e-9)
         return totals * shares.astype(np.float32)[:, None, None]
+
+    def mean_vectors(self) -> np.ndarray:
+        """Returns (S, 2, R). A speaker without a telephone copy has the recorded vector twice."""
+        if self.vectors is None:
+            raise InputError(NO_VECTORS)
+        rows = np.where(self.vectors[..., -1:] > 0, self.vectors, self.vectors[:, :1])
+        return rows[..., :-1] / rows[..., -1:]
 
     def map_means(self, ubm: DiagGmm, relevance: float = 16.0) -> np.ndarray:
         """The adapted means (S, M, D)."""

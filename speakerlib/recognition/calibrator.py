@@ -11,12 +11,13 @@ import numpy as np
 from speakerlib.errors import InputError, require
 from speakerlib.evaluation.calibration import Calibration, can_calibrate, fit_calibration, refine_calibration
 from speakerlib.evaluation.ranking import REJECTED
+from speakerlib.recognition.cosine_model import CosineModel, references_among
 from speakerlib.recognition.gallery import Gallery
 from speakerlib.recognition.model_set import Evidence, References
 from speakerlib.recognition.pair_model import PairModel
 from speakerlib.recognition.policy import FEWEST_FRAMES
 from speakerlib.recognition.quality import Judgement, QualityModel
-from speakerlib.recognition.references import references_of
+from speakerlib.recognition.references import references_of, tried_on_each_other
 from speakerlib.runtime.options import build
 from speakerlib.scorers.registry import create_scorer
 from speakerlib.store.directory import ModelDirectory
@@ -104,7 +105,28 @@ class QualityCalibrator(Calibrator):
         return replace(self, calibration=refine_calibration(inputs, is_target))
 
 
-_KINDS: dict[str, type[Calibrator]] = {kind.kind: kind for kind in (LinearCalibrator, QualityCalibrator)}
+@dataclass(frozen=True, kw_only=True)
+class NetworkCalibrator(Calibrator):
+    """The kind that is shipped for a speaker network. It knows how little speech was heard, so a network may stop early."""
+
+    kind = "network"
+    needs_measures = True
+
+    model: CosineModel
+
+    def references(self, gallery: Gallery) -> References | None:
+        return references_among(*tried_on_each_other(gallery))
+
+    def judge(self, evidence: Evidence) -> Judgement:
+        return Judgement(self.model.llrs(evidence))
+
+    def refitted(self, inputs: np.ndarray, is_target: np.ndarray) -> Self:
+        return replace(self, calibration=refine_calibration(inputs, is_target))
+
+
+_KINDS: dict[str, type[Calibrator]] = {
+    kind.kind: kind for kind in (LinearCalibrator, QualityCalibrator, NetworkCalibrator)
+}
 
 
 def _present_records(directory: ModelDirectory) -> Iterator[dict[str, Any]]:
@@ -142,7 +164,9 @@ def keep_calibrator(directory: ModelDirectory, edit: Edit, new: Calibrator, as_d
 def system_of(directory: ModelDirectory, choice: System) -> FullSystem:
     """Returns the system that scores this directory when a user asks for `choice`."""
     calibrators = stored_calibrators(directory)
-    system = choice.settled(calibrators[0].system if calibrators else None)
+    is_of_vectors = directory.background.networks or not directory.background.has_frames
+    uncalibrated = FullSystem("vector") if is_of_vectors else None
+    system = choice.settled(calibrators[0].system if calibrators else uncalibrated)
     # A choice of norm=none may keep its norm_top, as one point of a sweep does.
     is_idle = choice.norm_top is not None and choice.norm is None and system.norm == "none"
     require(not is_idle, f"norm_top={choice.norm_top} does nothing without a norm; add one, such as norm=s")

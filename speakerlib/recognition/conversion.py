@@ -7,13 +7,17 @@ from dataclasses import asdict
 from pathlib import Path
 
 from speakerlib.errors import InputError, require
-from speakerlib.recognition.calibrator import system_of
+from speakerlib.networks.speaker import SpeakerNetwork
+from speakerlib.recognition.calibrator import store_calibrators, stored_calibrators, system_of
 from speakerlib.recognition.gallery import Gallery
+from speakerlib.recognition.known_network import KnownNetwork
 from speakerlib.recognition.memory import readable_size
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import STAGING
 from speakerlib.runtime.options import build
 from speakerlib.scorers.discrete import Discrete
+from speakerlib.scorers.learning import fit_key
+from speakerlib.scorers.registry import create_scorer
 from speakerlib.store.directory import ModelDirectory, is_model_directory
 from speakerlib.store.editing import Edit, Writer, writing
 from speakerlib.store.tables import Tables
@@ -45,8 +49,13 @@ def drop_tables(folder: Path, scorer: str) -> None:
         tables.keep_only([stored for stored, name in zip(systems, names, strict=True) if name != scorer])
 
 
-def create_gallery(folder: Path, background: ModelDirectory) -> None:
-    """Makes a model directory without speakers, on a copy of another's background."""
+def create_gallery(
+    folder: Path, background: ModelDirectory, network: SpeakerNetwork | None = None, known: KnownNetwork | None = None
+) -> None:
+    """Makes a model directory without speakers, on a copy of another's background.
+
+    With a `network`, the background's calibration stays only behind a `known` one, since the first is the default.
+    """
     taken = f"{folder} is a model directory already; add people to it, or name another folder"
     require(not is_model_directory(folder), taken)
     is_unfinished = (folder / STAGING).exists()
@@ -56,7 +65,14 @@ def create_gallery(folder: Path, background: ModelDirectory) -> None:
         require(not is_model_directory(folder), taken)
         with writer.creating(background.ubm, background.background.front_end) as edit:
             edit.adopt_background(background)
-        Tables(writer.folder, store=True).keep(asdict(system_of(background, System())))
+            if network:
+                edit.set_network(network)
+                store_calibrators(edit, [known.calibrator, *stored_calibrators(background)] if known else [])
+            if known:
+                edit.set_fitted(fit_key(create_scorer(known.calibrator.system.scorer)), known.fitted)
+        made = writer.directory
+        for system in [own.system for own in stored_calibrators(made)] or [system_of(made, System())]:
+            Tables(writer.folder, store=True).keep(asdict(system))
 
 
 def describe(gallery: Gallery) -> str:

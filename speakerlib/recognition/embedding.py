@@ -6,12 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from speakerlib.data.dataset import Dataset, StoredBatch
+from speakerlib.data.audio_dataset import AudioBatch, AudioDataset
+from speakerlib.data.dataset import BATCH_UTTERANCES, NO_SPEECH, Dataset, StoredBatch
 from speakerlib.data.frames import Frames
+from speakerlib.data.vectors import XVECTORS, vector_of
 from speakerlib.errors import require
+from speakerlib.kaldi.data_dir import read_optional, write_speakers
 from speakerlib.kaldi.lists import write_table
 from speakerlib.kaldi.matrix import BINARY, array_bytes
-from speakerlib.recognition.gallery import empty_models
+from speakerlib.networks.speaker import SpeakerNetwork
+from speakerlib.recognition.gallery import empty_models, network_for
 from speakerlib.recognition.model_set import ModelSet
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import output_folder
@@ -34,6 +38,11 @@ def embedder(directory: ModelDirectory, choice: System) -> ModelSet:
     return empty_models(directory, System(scorer, choice.selector).settled())
 
 
+def embedding_network(directory: ModelDirectory, choice: System) -> SpeakerNetwork | None:
+    """Returns the directory's network, unless another scorer's vectors are asked for."""
+    return network_for(directory, System(choice.scorer or "vector").settled())
+
+
 def embed(models: ModelSet, frames: Frames) -> np.ndarray:
     """Returns a float32 row for each utterance. Each must have a frame."""
     return np.asarray(models.scorer.embed(models.ubm, models.batch(frames).totals), np.float32)
@@ -52,7 +61,8 @@ def _of_speakers(scorer: Scorer, directory: ModelDirectory) -> Iterator[dict[str
         yield {speaker.name: vector for speaker, vector in zip(group, vectors, strict=True)}
 
 
-def _write(staging: Path, out: Path, name: str, batches: Iterable[Mapping[str, np.ndarray]]) -> None:
+def _write(staging: Path, out: Path, name: str, batches: Iterable[Mapping[str, np.ndarray]]) -> dict[str, str]:
+    """Writes an archive and its script, and returns the script."""
     places = {}
     with (staging / f"{name}.ark").open("wb") as stream:
         for vectors in batches:
@@ -61,6 +71,7 @@ def _write(staging: Path, out: Path, name: str, batches: Iterable[Mapping[str, n
                 places[key] = f"{out.resolve() / name}.ark:{stream.tell()}"
                 stream.write(BINARY + array_bytes(vector))
     write_table(staging / f"{name}.scp", places.items())
+    return places
 
 
 def write_vectors(directory: ModelDirectory, choice: System, data: Dataset, out: Path, engine: Engine) -> None:
@@ -78,3 +89,28 @@ def write_vectors(directory: ModelDirectory, choice: System, data: Dataset, out:
             _write(staging, out, SPEAKERS, _of_speakers(models.scorer, directory))
         for name, content in files.items():
             (staging / name).write_bytes(content)
+
+
+def _of_audio(batch: AudioBatch) -> dict[str, np.ndarray]:
+    utterances = batch.extract(check_speech=False).required()
+    return {key: vector_of(batch.network, speech) for key, speech in utterances.items() if len(speech.frames)}
+
+
+def write_xvectors(audio: AudioDataset, folder: Path, out: Path, engine: Engine) -> dict[str, str]:
+    """Writes the vectors of the audio's network into a folder that will be `out`, and returns their script."""
+    batches = list(audio.batches(audio.entries, BATCH_UTTERANCES))
+    return _write(folder, out, Path(XVECTORS).stem, engine.map(_of_audio, batches, "embedding"))
+
+
+def write_network_vectors(audio: AudioDataset, out: Path, engine: Engine) -> None:
+    """Writes a data directory of vectors. Without a utt2spk, each utterance is its own speaker."""
+    is_taken = any((out / name).exists() for name in (MANIFEST, XVECTORS, "utt2spk", "wav.scp", "feats.scp"))
+    require(not is_taken or (out / f"{VECTORS}.scp").exists(), f"{out} holds other data; choose another out=")
+    listed = read_optional(audio.folder, "utt2spk")
+    speakers = {key: listed.get(key, key) for key in audio.entries}
+    with output_folder(out, f"{VECTORS}.scp") as staging:
+        places = write_xvectors(audio, staging, out, engine)
+        require(places, f"none of the utterances in {audio.folder} holds speech")
+        write_table(staging / f"{VECTORS}.scp", places.items())
+        write_table(staging / NO_SPEECH, ((key, own) for key, own in speakers.items() if key not in places))
+        write_speakers(staging, {key: speakers[key] for key in places}, read_optional(audio.folder, "spk2gender"))

@@ -13,8 +13,8 @@ from speakerlib.scorers.learning import learn, learners
 from speakerlib.scorers.registry import create_scorer
 from speakerlib.store.directory import ModelDirectory
 from speakerlib.store.editing import writing
-from speakerlib.training.background import BackgroundSpeech
-from speakerlib.training.mismatch import require_fit
+from speakerlib.training.background import background_for
+from speakerlib.training.mismatch import require_fit, require_same_vectors
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,12 @@ def fit_models(
     A calibration holds only for what its scorers had learnt. Changing that is refused, unless `replace` drops it.
     """
     directory = ModelDirectory.open(folder)
+    for scorer in scorers.values():
+        directory.inputs_for(scorer)
     require_fit(data, directory.ubm, directory.background.front_end, f"the UBM in {folder}")
-    speech = BackgroundSpeech(data, directory.ubm, engine)
-    learnt = {key: learn(scorer, directory.ubm, speech) for key, scorer in scorers.items()}
+    require_same_vectors(data, directory.background.vector_dim, folder)
+    ubm = directory.ubm
+    learnt = {key: learn(scorer, ubm, background_for(scorer, data, ubm, engine)) for key, scorer in scorers.items()}
     with writing(folder) as writer:
         before = writer.directory
         is_same = before.background.ubm == directory.background.ubm

@@ -7,7 +7,8 @@ from typing import Any
 
 from speakerlib.data.dataset import BATCH_UTTERANCES
 from speakerlib.errors import require
-from speakerlib.gmm.selection import SELECTORS, Arrays, Selector
+from speakerlib.gmm.selection import SELECTORS, Arrays, Selector, select_exact
+from speakerlib.networks.speaker import SpeakerNetwork
 from speakerlib.recognition.memory import require_room
 from speakerlib.recognition.model_set import ModelSet
 from speakerlib.recognition.normalisation import Cohort, Normaliser
@@ -16,7 +17,7 @@ from speakerlib.runtime.code import code_digest
 from speakerlib.runtime.engine import Engine
 from speakerlib.scorers.base import ModelArrays, Scorer
 from speakerlib.scorers.cascade import Cascade
-from speakerlib.scorers.learning import learners
+from speakerlib.scorers.learning import inputs_of, learners
 from speakerlib.scorers.registry import create_scorer, identity
 from speakerlib.scorers.signs import Signs
 from speakerlib.store.directory import ModelDirectory
@@ -33,6 +34,8 @@ def _basis(directory: ModelDirectory) -> tuple[str, str]:
 
 
 def _selector(directory: ModelDirectory, name: str, tables: Tables) -> Selector:
+    if not directory.background.has_frames:
+        return partial(select_exact, directory.ubm)
     names = SELECTORS if tables.store else [name]  # Their tables are small, so one conversion serves them all.
     made = {own: tables.shared(own, _basis(directory), partial(SELECTORS[own].tables, directory.ubm)) for own in names}
     return SELECTORS[name].selector(directory.ubm, made[name].arrays)
@@ -42,6 +45,12 @@ def empty_models(directory: ModelDirectory, system: FullSystem) -> ModelSet:
     """Returns a set without models, which aligns speech on this background and may enrol people in memory."""
     selector = _selector(directory, system.selector, Tables(directory.folder))
     return ModelSet(directory.ubm, system, selector, directory.fitted_scorer(create_scorer(system.scorer)))
+
+
+def network_for(directory: ModelDirectory, system: FullSystem) -> SpeakerNetwork | None:
+    """Returns the directory's network, if it has one and this system reads vectors."""
+    is_used = directory.background.networks and "vectors" in inputs_of(create_scorer(system.scorer))
+    return directory.network if is_used else None
 
 
 def groups_holding(system: FullSystem, places: Iterable[int]) -> tuple[int, ...] | None:
@@ -81,6 +90,7 @@ class Gallery:
         members = [speaker for number in groups for speaker in directory.index.group(number)]
         self.speakers = [speaker.name for speaker in members]
 
+        self._inputs = directory.inputs_for(create_scorer(system.scorer))
         scorer = directory.fitted_scorer(create_scorer(system.scorer).answering(answers))
         require_room(scorer, system.name, self.ubm, len(members))
         self._basis = _basis(directory), [repr(directory.background.fitted[name]) for name in learners([scorer])]
@@ -129,6 +139,7 @@ class Gallery:
         """The signs have a table of their own, so that the system's table serves with a shortlist and without."""
         fine = self.models.scorer
         require(not fine.shortlist(), f"scorer={self.system.name} has a shortlist already; set scorer.n_best")
+        require("frames" in self._inputs, f"scorer={self.system.name} is as fast without shortlist=; leave it out")
         coarse = Signs.suiting(fine)
         table = self._converted("signs", coarse)
         self.size += table.nbytes

@@ -17,6 +17,7 @@ from speakerlib.gmm.statistics import Statistics
 from speakerlib.runtime.engine import Engine, available_cores
 from speakerlib.scorers.base import Batch, ModelArrays, Scorer
 from speakerlib.scorers.cascade import Cascade
+from speakerlib.scorers.learning import inputs_of
 from speakerlib.system import FullSystem
 
 # Calibrations learn from short tests, so a longer test is measured by a few excerpts of it.
@@ -198,7 +199,8 @@ class ModelSet:
     def _measures(self, batch: Batch) -> tuple[QualityMeasures, QualityMeasures]:
         """Returns those of the utterances, and those of all models."""
         tests, models = self.scorer.traits(self.arrays, batch)
-        for number in np.flatnonzero(batch.heard_lengths > _LONG_FRAMES) if batch.has_frames else ():
+        has_excerpts = batch.has_frames and "frames" in inputs_of(self.scorer)
+        for number in np.flatnonzero(batch.heard_lengths > _LONG_FRAMES) if has_excerpts else ():
             frames = batch.whole.split()[number]
             count = min(_MOST_EXCERPTS, len(frames) // _EXCERPT_FRAMES)
             starts = np.linspace(0, len(frames) - _EXCERPT_FRAMES, count).astype(int)
@@ -209,6 +211,8 @@ class ModelSet:
     def mutual_evidence(self, statistics: Statistics, columns: np.ndarray | None = None) -> Evidence:
         """Tries the speech that these models, or all, were enrolled from on each of them. It is given as statistics."""
         batch = Batch.of_totals(statistics.totals(self.ubm), self.ubm)
+        if statistics.vectors is not None:
+            batch.whole = batch.whole._replace(vectors=[own.copy for own in statistics.mean_vectors()[:, 0]])
         return self.evidence_of(batch, None if columns is None else Pairs.each_on(len(batch), columns), measured=True)
 
     def score(self, frames: Frames) -> np.ndarray:

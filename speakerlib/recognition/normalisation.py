@@ -12,7 +12,9 @@ import msgspec
 import numpy as np
 
 from speakerlib.data.dataset import BATCH_FRAMES, BATCH_UTTERANCES
+from speakerlib.data.vectors import VECTOR_KEYS, packed_vector, with_vectors
 from speakerlib.errors import require
+from speakerlib.frontend.speech import Speech
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Arrays
 from speakerlib.gmm.statistics import Statistics, packed_statistics
@@ -21,7 +23,8 @@ from speakerlib.recognition.model_set import ModelSet, Pairs
 from speakerlib.runtime.engine import Engine, batched
 from speakerlib.runtime.files import digest
 from speakerlib.scorers.base import Batch, ModelArrays, Scorer
-from speakerlib.scorers.registry import identity
+from speakerlib.scorers.learning import inputs_of
+from speakerlib.scorers.registry import create_scorer, identity
 from speakerlib.store.directory import ModelDirectory
 from speakerlib.store.records import GROUP_SIZE
 from speakerlib.store.tables import COHORT_PREFIX, ConvertedTable, Part, Tables
@@ -45,9 +48,11 @@ def _others(cohort: Sequence[str], owners: Sequence[str]) -> dict[int, np.ndarra
     return masks
 
 
-def _convert_utterances(scorer: Scorer, ubm: DiagGmm, utterances: Sequence[np.ndarray]) -> Arrays:
-    packed = np.array([packed_statistics(ubm, frames) for frames in utterances], np.float32)
-    return scorer.convert(ubm, Statistics.unpack(packed))
+def _convert_utterances(scorer: Scorer, ubm: DiagGmm, utterances: Sequence[Speech]) -> Arrays:
+    statistics = Statistics.unpack(np.array([packed_statistics(ubm, own.frames) for own in utterances], np.float32))
+    if vectors := [packed_vector(own.vector) for own in utterances if own.vector is not None]:
+        statistics.vectors = np.repeat(vectors, len(VECTOR_KEYS), axis=1)
+    return scorer.convert(ubm, statistics)
 
 
 def _parts(count: int) -> list[Part]:
@@ -70,8 +75,11 @@ class Cohort:
         self._key = basis, members, system.norm_top, system.norm == "as"
 
     @cached_property
-    def _features(self) -> list[np.ndarray]:
-        return self._directory.cohort_features()
+    def _speech(self) -> list[Speech]:
+        speech = list(map(Speech.of_frames, self._directory.cohort_features()))
+        if "vectors" not in inputs_of(create_scorer(self.system.scorer)):
+            return speech
+        return [own._replace(vector=row) for own, row in zip(speech, self._directory.cohort_vectors(), strict=True)]
 
     def moments(self, scores: np.ndarray) -> np.ndarray:
         """Returns (rows, 2): the mean and deviation of each row or, for adaptive S-norm, of its highest scores."""
@@ -93,7 +101,7 @@ class Cohort:
 
         def convert(parts: Sequence[Part]) -> Iterator[Arrays]:
             runs = [chosen[part.number * GROUP_SIZE :][:GROUP_SIZE] for part in parts]
-            utterances = [[self._features[member] for member in run] for run in runs]
+            utterances = [[self._speech[member] for member in run] for run in runs]
             return self._engine.map(partial(_convert_utterances, scorer, ubm), utterances, "converting")
 
         table = self._tables.get(f"{COHORT_PREFIX}models", (self._key, identity(scorer)), _parts(count), convert)
@@ -113,11 +121,11 @@ class Cohort:
         return self._tables.get(COHORT_PREFIX + label, key, parts, compute)
 
     def _measure(self, models: ModelSet, columns: np.ndarray) -> np.ndarray:
-        def score(utterances: list[np.ndarray]) -> np.ndarray:
-            frames = models.frames_of(utterances, "the cohort")
+        def score(utterances: list[Speech]) -> np.ndarray:
+            frames = with_vectors(models.frames_of([own.frames for own in utterances], "the cohort"), utterances, None)
             return models.evidence(frames, Pairs.each_on(len(utterances), columns)).scores
 
-        batches = batched(self._features, len, BATCH_FRAMES, BATCH_UTTERANCES)
+        batches = batched(self._speech, lambda own: len(own.frames), BATCH_FRAMES, BATCH_UTTERANCES)
         by_model = np.vstack(list(self._engine.local.map(score, batches, "scoring the cohort"))).T.copy()
         moments = self.moments(by_model)
         for row, mask in _others(self.owners, [models.owners[column] for column in columns]).items():

@@ -14,6 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from speakerlib.data.names import display_name, speaker_id
+from speakerlib.data.vectors import enrolled_vectors
 from speakerlib.errors import InputError, UnknownSpeakerError, first_few, require
 from speakerlib.evaluation.ranking import UNKNOWN
 from speakerlib.frontend.speech import Speech
@@ -88,9 +89,14 @@ def add_recordings(
     directory: ModelDirectory, edit: Edit, key: str, new: Mapping[str, NewRecording], engine: Engine
 ) -> None:
     """Adds `only_new` recordings to a new or enrolled speaker."""
+    network = directory.network
+    problem = f"the speakers of {directory.folder} have vectors from elsewhere, which audio cannot give; enroll again"
+    require(network or not directory.background.vector_dim, problem)
 
     def statistics_of(recording: NewRecording) -> ByCondition:
         statistics = statistics_by_condition(directory.ubm, recording.speech.frames, recording.speech.copies)
+        if network:
+            statistics |= enrolled_vectors(network, recording.speech)
         return {condition: packed.astype(np.float32) for condition, packed in statistics.items()}
 
     speaker = directory.index.get(key) or Speaker(key, "", [])

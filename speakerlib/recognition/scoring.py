@@ -15,20 +15,22 @@ from speakerlib.data.audio_dataset import AudioBatch, AudioDataset, holds_only_a
 from speakerlib.data.dataset import Dataset, StoredBatch
 from speakerlib.data.frames import Frames, join
 from speakerlib.data.names import display_name
+from speakerlib.data.vectors import with_vectors
 from speakerlib.errors import AudioError, UnknownSpeakerError, first_few, require
 from speakerlib.evaluation.identification import identification_metrics
 from speakerlib.evaluation.ranking import REJECTED, UNKNOWN
 from speakerlib.frontend.settings import require_same_front_end
 from speakerlib.frontend.speech import Speech
 from speakerlib.kaldi.trials import Trials, positions
-from speakerlib.recognition.gallery import Gallery, groups_holding
+from speakerlib.recognition.gallery import Gallery, groups_holding, network_for
 from speakerlib.recognition.matcher import Matcher
 from speakerlib.recognition.model_set import Pairs
 from speakerlib.recognition.policy import FEWEST_FRAMES, NO_SPEECH, Match
 from speakerlib.runtime.engine import Engine
+from speakerlib.scorers.registry import create_scorer
 from speakerlib.store.directory import ModelDirectory
 from speakerlib.system import FullSystem
-from speakerlib.training.mismatch import require_close
+from speakerlib.training.mismatch import require_close, require_same_vectors
 
 log = logging.getLogger(__name__)
 
@@ -82,11 +84,16 @@ def accuracy(
     return identification_metrics(by_person, scores, truth, enrolled, threshold)
 
 
-def open_tests(folder: Path, directory: ModelDirectory, channel: Channel, require_files: bool = True) -> Tests:
-    """Opens a directory of finished features, or one of audio, for the models' own front end."""
-    if holds_only_audio(folder):
-        return AudioDataset(folder, directory.front_end, channel, require_files)
-    data = Dataset(folder)
+def open_tests(
+    folder: Path, directory: ModelDirectory, system: FullSystem, channel: Channel, require_files: bool = True
+) -> Tests:
+    """Opens a directory of finished features or vectors, or one of audio, for the models' own front end."""
+    inputs = directory.inputs_for(create_scorer(system.scorer))
+    network = network_for(directory, system)
+    # Vectors that lie beside audio may be another network's, so the models' own goes first.
+    if (network and (folder / "wav.scp").is_file()) or ("vectors" not in inputs and holds_only_audio(folder)):
+        return AudioDataset(folder, directory.front_end, channel, require_files, network)
+    data = Dataset(folder, inputs)
     require(
         channel is None, f"channel={channel} needs audio, but {folder} holds features; give it to the features step"
     )
@@ -117,6 +124,8 @@ def _ubm_name(gallery: Gallery) -> str:
 def _require_fit(gallery: Gallery, data: Tests, keys: Iterable[str]) -> None:
     """Checks by the records of both front ends or, where one is unknown, by a sample of these utterances."""
     if isinstance(data, Dataset):
+        require_same_vectors(data, gallery.directory.background.vector_dim, gallery.directory.folder)
+    if isinstance(data, Dataset) and data.has_frames:
         trained_on = gallery.directory.background.front_end
         require_same_front_end(data.front_end, data.folder, trained_on, gallery.directory.folder)
         if not (data.front_end and trained_on):
@@ -208,6 +217,7 @@ def _rank(gallery: Gallery, top: int, fewest_frames: int, batch: TestBatch) -> t
         utterances, errors = batch.extract()
         keys = list(utterances)
         frames = join([speech.frames for speech in utterances.values()], keys, gallery.ubm.dim, _ubm_name(gallery))
+        frames = with_vectors(frames, utterances.values(), batch.network)
         speech_frames = np.array([speech.speech_frames for speech in utterances.values()])
     else:
         keys = batch.keys
@@ -248,8 +258,10 @@ def _decide(matcher: Matcher, top: int, batch: TestBatch) -> Decisions:
     if isinstance(batch, AudioBatch):
         utterances, errors = batch.extract()
     else:
-        matrices = batch.load(matcher.directory.ubm.dim, _ubm_name(matcher.gallery(top))).split()
-        utterances, errors = dict(zip(batch.keys, map(Speech.of_frames, matrices), strict=True)), []
+        frames = batch.load(matcher.directory.ubm.dim, _ubm_name(matcher.gallery(top)))
+        utterances, errors = dict(zip(batch.keys, map(Speech.of_frames, frames.split()), strict=True)), []
+        for key, read in zip(batch.keys, frames.vectors, strict=False):
+            utterances[key] = utterances[key]._replace(vector=read())
     return dict(zip(utterances, matcher.identify(list(utterances.values()), top), strict=True)), errors
 
 

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from speakerlib.data.frames import Frames
-from speakerlib.errors import InputError
+from speakerlib.data.vectors import NO_VECTORS
+from speakerlib.errors import InputError, require
 from speakerlib.gmm.measures import QualityMeasures
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import Alignment, Arrays, Selector, select_exact
@@ -89,7 +90,7 @@ class Batch:
     ) -> None:
         self.whole = whole
         self.heard_lengths = np.diff(whole.starts)
-        self.frames, self.starts = whole.every(frame_step)
+        self.frames, self.starts, _ = whole.every(frame_step)
         self.lengths = np.diff(self.starts)
         self.ubm = ubm
         self._top_c = min(top_c, ubm.size)
@@ -120,6 +121,12 @@ class Batch:
         if key not in self._kept:
             self._kept[key] = compute()
         return self._kept[key]
+
+    @property
+    def vectors(self) -> np.ndarray:
+        """(U, R), for a scorer that has "vectors" among its `inputs`. A network runs only when they are asked for."""
+        require(self.whole.vectors, NO_VECTORS)
+        return self.once("vectors", lambda: np.array([vector() for vector in self.whole.vectors]))
 
     @property
     def alignment(self) -> Alignment:
@@ -178,6 +185,13 @@ class BackgroundBatch(NamedTuple):
     conditions: np.ndarray  # "clean", or the simulated condition.
 
 
+class VectorBatch(NamedTuple):
+    """What a background is made of for a scorer whose only `inputs` are vectors."""
+
+    vectors: np.ndarray  # (utterances, R).
+    speakers: np.ndarray
+
+
 Background = Iterable[BackgroundBatch]  # It may be gone through any number of times.
 
 
@@ -189,6 +203,13 @@ class Scorer(ABC):
     scoring_options: ClassVar[tuple[str, ...]] = ()
     # The options that `fit` depends on, if not all the others.
     fitting_options: ClassVar[tuple[str, ...] | None] = None
+    # What it reads of speech, apart from the scorers that it holds: "frames", "vectors" or both.
+    inputs: ClassVar[tuple[str, ...]] = ("frames",)
+
+    @property
+    def learns(self) -> bool:
+        """Whether `fit` must run first."""
+        return type(self).fit is not Scorer.fit
 
     def fit(self, ubm: DiagGmm, background: Background) -> Fitted:
         """What the scorer learns from other people's speech. Its other methods then find that in `fitted`."""

@@ -26,6 +26,7 @@ class Cascade(Scorer):
     n_best: int = 20
 
     scoring_options: ClassVar[tuple[str, ...]] = ("n_best",)
+    inputs: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         require(self.n_best >= 1, f"scorer.n_best={self.n_best} must be at least 1")

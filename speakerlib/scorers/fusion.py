@@ -23,6 +23,7 @@ class Fusion(Scorer):
     weight: float = 1.0
 
     scoring_options: ClassVar[tuple[str, ...]] = ("weight",)
+    inputs: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         require(self.weight >= 0, f"scorer.weight={self.weight:g} cannot be negative")

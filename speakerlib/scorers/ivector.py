@@ -7,16 +7,12 @@ import numpy as np
 
 from speakerlib.errors import require
 from speakerlib.gmm.model import DiagGmm
-from speakerlib.gmm.plda import Plda, Scatter, fit_lda, fit_plda, length_normalised
+from speakerlib.gmm.plda import Plda, fit_lda_and_plda, projected
 from speakerlib.gmm.selection import Arrays
 from speakerlib.gmm.statistics import Statistics
 from speakerlib.gmm.subspace import MAX_RANK, Subspace, fit_subspace
 from speakerlib.kaldi.plda import plda_bytes, read_plda
 from speakerlib.scorers.base import Background, Batch, Fitted, ModelArrays, Scorer
-
-
-def _projected(factors: np.ndarray, centre: np.ndarray, lda: np.ndarray) -> np.ndarray:
-    return length_normalised((factors - centre) @ lda.T)
 
 
 @dataclass(frozen=True)
@@ -38,10 +34,8 @@ class Ivector(Scorer):
         extractor = fit_subspace(lambda: (batch.totals for batch in background), self.rank, self.iterations)
         labelled = [(extractor.factors(batch.totals), batch.speakers) for batch in background]
         factors, speakers = map(np.concatenate, zip(*labelled, strict=True))
-        centre = factors.mean(axis=0)
-        scatter = Scatter.of(length_normalised(factors - centre), speakers)
-        lda = fit_lda(scatter, min(self.lda_dim, max(2, len(scatter.counts) - 1)))
-        plda = fit_plda(Scatter.of(_projected(factors, centre, lda), speakers)).smoothed(self.smoothing)
+        centre, lda, plda = fit_lda_and_plda(factors, speakers, self.lda_dim)
+        plda = plda.smoothed(self.smoothing)
         return {"directions": extractor.directions, "centre": centre, "lda": lda, "plda": plda_bytes(**vars(plda))}
 
     @cached_property
@@ -54,7 +48,7 @@ class Ivector(Scorer):
 
     def embed(self, ubm: DiagGmm, totals: np.ndarray) -> np.ndarray:
         """Centred, after LDA, and of a fixed length: what the PLDA takes."""
-        return _projected(self._extractor.factors(totals), self.fitted["centre"], self.fitted["lda"])
+        return projected(self._extractor.factors(totals), self.fitted["centre"], self.fitted["lda"])
 
     def convert(self, ubm: DiagGmm, statistics: Statistics) -> Arrays:
         """A speaker is one vector, of all their speech."""

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
 from speakerlib.errors import require
 from speakerlib.gmm.model import DiagGmm
-from speakerlib.scorers.base import Background, Fitted, Scorer
+from speakerlib.scorers.base import Fitted, Scorer
 
 
 def _children(scorer: Scorer) -> dict[str, Scorer]:
@@ -17,8 +18,9 @@ def _children(scorer: Scorer) -> dict[str, Scorer]:
     return {name: value for name, value in options.items() if isinstance(value, Scorer)}
 
 
-def _learns(scorer: Scorer) -> bool:
-    return type(scorer).fit is not Scorer.fit
+def inputs_of(scorer: Scorer) -> set[str]:
+    """Returns the `inputs` of a scorer and of all that it holds."""
+    return set(scorer.inputs).union(*map(inputs_of, _children(scorer).values()))
 
 
 def fit_key(scorer: Scorer) -> str:
@@ -35,12 +37,12 @@ def learners(scorers: Iterable[Scorer]) -> dict[str, Scorer]:
     found: dict[str, Scorer] = {}
     for scorer in scorers:
         found |= learners(_children(scorer).values())
-        if _learns(scorer):
+        if scorer.learns:
             found[fit_key(scorer)] = scorer
     return found
 
 
-def learn(scorer: Scorer, ubm: DiagGmm, background: Background) -> Fitted:
+def learn(scorer: Scorer, ubm: DiagGmm, background: Iterable[Any]) -> Fitted:
     """`fit`, with the checks that any plugin needs."""
     fitted = dict(scorer.fit(ubm, background))
     for name, value in fitted.items():
@@ -58,6 +60,6 @@ def with_fitted(scorer: Scorer, look_up: Callable[[str], Fitted]) -> Scorer:
         return scorer
     ready = copy(scorer)
     vars(ready).update({role: with_fitted(held, look_up) for role, held in _children(scorer).items()})
-    if _learns(scorer):
+    if scorer.learns:
         vars(ready)["_fitted"] = look_up(fit_key(scorer))
     return ready

@@ -11,21 +11,24 @@ import msgspec
 import numpy as np
 
 from speakerlib.audio.conditions import CLEAN
+from speakerlib.data.vectors import VECTOR_KEYS, XVECTORS
 from speakerlib.errors import DamagedStoreError, InputError, require
 from speakerlib.frontend.settings import RECORD, FrontEnd, Mfcc
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.statistics import ByCondition, Statistics
 from speakerlib.kaldi.matrix import read_object, read_token
+from speakerlib.networks.speaker import SpeakerNetwork, network_of
 from speakerlib.runtime.files import digest, read_json
 from speakerlib.runtime.options import build
 from speakerlib.scorers.base import Fitted, Scorer
-from speakerlib.scorers.learning import learners, with_fitted
+from speakerlib.scorers.learning import inputs_of, learners, with_fitted
 from speakerlib.store import format1, format2
 from speakerlib.store.index import Index, decode_group
 from speakerlib.store.records import (
     FORMAT_VERSION,
     MANIFEST,
     NEXT_UBM,
+    SPEAKER_NETWORK,
     UBM_FILE,
     Manifest,
     Recording,
@@ -75,6 +78,12 @@ def reading(
 @lru_cache(maxsize=2)
 def _ready_scorers(folder: Path, learnt: str) -> dict[tuple[type, str], Scorer]:
     return {}
+
+
+@lru_cache(maxsize=2)
+def _loaded_network(path: Path) -> list[SpeakerNetwork]:
+    """Returns where the revisions of a directory keep their network, which takes long to read and to load."""
+    return []
 
 
 class ModelDirectory:
@@ -150,8 +159,29 @@ class ModelDirectory:
         return DiagGmm.read(self.folder / UBM_FILE, content)
 
     @cached_property
+    def network(self) -> SpeakerNetwork | None:
+        """The speaker network that the directory was made with, if any."""
+        if SPEAKER_NETWORK not in self.background.networks:
+            return None
+        name = file_name("networks", self.background.networks[SPEAKER_NETWORK])
+        kept = _loaded_network(self.folder / name)
+        if not kept:
+            kept.append(network_of(self._read(name), str(self.folder / name)))
+        return kept[0]
+
+    def inputs_for(self, scorer: Scorer) -> set[str]:
+        """Returns what the scorer reads of speech, and refuses one that needs more than the speakers have."""
+        inputs = inputs_of(scorer)
+        problem = f"the speakers of {self.folder} were enrolled without"
+        remedy = f"make the models with network=, or enroll from data with an {XVECTORS}"
+        require("vectors" not in inputs or self.background.vector_dim, f"{problem} vectors; {remedy}")
+        require("frames" not in inputs or self.background.has_frames, f"{problem} a UBM; give scorer=vector")
+        return inputs
+
+    @cached_property
     def front_end(self) -> FrontEnd:
         record = self.background.front_end or {}
+        require(self.background.has_frames, f"{self.folder} cannot read audio; give data= with an {XVECTORS}")
         problem = f"{self.folder} cannot read audio, since its MFCC options are unknown; make it with mfcc_conf="
         require("mfcc" in record, problem)
         return build(FrontEnd, record, f"{self.folder / MANIFEST}: front_end.")
@@ -184,7 +214,11 @@ class ModelDirectory:
             np.stack([enrolment.get(condition, nothing) for enrolment in enrolments])
             for condition in (CLEAN, *self.background.conditions)
         )
-        return Statistics.unpack(clean, copies)
+        statistics = Statistics.unpack(clean, copies)
+        if VECTOR_KEYS[0] in enrolments[0]:
+            none = np.zeros_like(enrolments[0][VECTOR_KEYS[0]])
+            statistics.vectors = np.array([[own.get(key, none)[0] for key in VECTOR_KEYS] for own in enrolments])
+        return statistics
 
     def fitted(self, key: str) -> Fitted:
         """What the scorer with this `fit_key` has learnt."""
@@ -222,6 +256,12 @@ class ModelDirectory:
                 self._refuse(MANIFEST)
             utterances += own.values()
         return utterances
+
+    def cohort_vectors(self) -> list[np.ndarray]:
+        """Returns one for each of `cohort_features`."""
+        archives = [member.vectors for _, member in sorted(self.background.cohort.items())]
+        require(all(archives), f"norm= needs a cohort with vectors, and that of {self.folder} has none; give norm=none")
+        return [row for own in archives for row in self._matrices(file_name("cohort", str(own)), _RESTORE)["vectors"]]
 
     def is_whole(self) -> bool:
         """Reads every file."""

@@ -23,6 +23,7 @@ from speakerlib.errors import first_few, require
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.statistics import ByCondition
 from speakerlib.kaldi.writing import archive_of
+from speakerlib.networks.speaker import SpeakerNetwork
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import LOCK, STAGING, digest, locked, sync, writing_to
 from speakerlib.scorers.base import Fitted
@@ -35,6 +36,7 @@ from speakerlib.store.records import (
     FORMAT_VERSION,
     MANIFEST,
     NEXT_UBM,
+    SPEAKER_NETWORK,
     SUFFIXES,
     UBM_FILE,
     Background,
@@ -97,9 +99,17 @@ class Edit:
         if speaker.name in self.manifest.no_speech:
             self.manifest.no_speech.remove(speaker.name)
 
-    def set_cohort_speaker(self, name: str, utterances: Mapping[str, np.ndarray]) -> None:
+    def set_cohort_speaker(
+        self, name: str, utterances: Mapping[str, np.ndarray], vectors: Sequence[np.ndarray] = ()
+    ) -> None:
         archive = self._store_matrices("cohort", utterances)
-        self.manifest.background.cohort[name] = CohortSpeaker(archive, len(utterances))
+        of_vectors = self._store_matrices("cohort", {"vectors": np.array(vectors)}) if vectors else None
+        self.manifest.background.cohort[name] = CohortSpeaker(archive, len(utterances), of_vectors)
+
+    def set_network(self, network: SpeakerNetwork) -> None:
+        """Keeps a copy, so that the directory works offline and no upgrade changes its vectors."""
+        self.manifest.background.networks[SPEAKER_NETWORK] = self._store("networks", network.content)
+        self.manifest.background.vector_dim = network.dim
 
     def set_fitted(self, key: str, fitted: Fitted) -> None:
         record = self.manifest.background.fitted[key] = FittedFiles({}, {})

@@ -19,6 +19,7 @@ FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 UBM_FILE = "final.dubm"
 NEXT_UBM = "next.dubm"  # Holds a new UBM from before the commit until it has replaced final.dubm.
+SPEAKER_NETWORK = "speaker"  # The job of the network that makes vectors.
 CONVERTED = "converted"
 GROUP_SIZE = CONVERT_CHUNK  # Speakers who share a file of the index, and a shard of each converted table.
 
@@ -69,9 +70,10 @@ class Speaker(Struct, frozen=True, omit_defaults=True):
         return [own for recording in self.recordings for own in recording.digests]
 
 
-class CohortSpeaker(Struct, frozen=True):
+class CohortSpeaker(Struct, frozen=True, omit_defaults=True):
     archive: Digest
     utterances: int
+    vectors: Digest | None = None  # Another archive, with a row for each utterance.
 
 
 class FittedFiles(Struct, frozen=True):
@@ -91,6 +93,8 @@ class Background(Struct, forbid_unknown_fields=True):
     conditions: list[str] = []  # The simulated ones in which speakers are enrolled.
     fitted: dict[str, FittedFiles] = {}  # By `fit_key`.
     networks: dict[str, Digest] = {}  # The directory's own copy of each network, by its job.
+    vector_dim: int = 0  # The length of the vectors that speakers are enrolled with, if they are.
+    has_frames: bool = True  # Speakers who are enrolled from vectors alone have `BLANK_UBM`.
 
 
 class Manifest(Struct):
@@ -144,6 +148,7 @@ def files_named(manifest: Manifest, speakers: Iterable[Speaker]) -> set[Path]:
         *(file_name("fitted", name) for name in learnt),
         *(file_name("index", name) for name in (*manifest.groups, *manifest.buckets.values())),
         *(file_name("cohort", member.archive) for member in manifest.background.cohort.values()),
+        *(file_name("cohort", member.vectors) for member in manifest.background.cohort.values() if member.vectors),
         *(file_name("networks", name) for name in manifest.background.networks.values()),
         *(file_name("stats", speaker.archive) for speaker in speakers),
         *(file_name("stats", recording.archive) for speaker in speakers for recording in speaker.recordings),

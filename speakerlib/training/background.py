@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from speakerlib.gmm.model import DiagGmm
 from speakerlib.gmm.selection import SELECTORS, Selector
 from speakerlib.kaldi.script import Entry
 from speakerlib.runtime.engine import Engine, batched
-from speakerlib.scorers.base import BackgroundBatch, Batch
+from speakerlib.scorers.base import BackgroundBatch, Batch, Scorer, VectorBatch
 from speakerlib.system import PLAIN
 
 _PIECE_FRAMES = 400  # The speech in a piece of a recording.
@@ -56,6 +56,18 @@ def _sources(data: Dataset, keys: Iterable[str]) -> Iterator[_Source]:
             yield from (_Source(copy.entry, speaker, copy.condition, 1) for copy in own)
         elif key in data.entries:
             yield _Source(data.entries[key], speaker, CLEAN, pieces)
+
+
+def background_for(
+    scorer: Scorer, data: Dataset, ubm: DiagGmm, engine: Engine, keys: Iterable[str] | None = None
+) -> Iterable[Any]:
+    """Returns what this scorer's `fit` takes. `keys` are the utterances to choose from, if not all."""
+    if scorer.inputs != ("vectors",):
+        return BackgroundSpeech(data, ubm, engine, keys)
+    chosen = [key for key in (data.entries if keys is None else keys) if key in data.entries]
+    speakers = [data.speakers[key] for key in chosen]
+    require(len(set(speakers)) > 1, f"{data.folder} needs vectors of several speakers to learn from")
+    return [VectorBatch(np.array([data.vector(key) for key in chosen]), np.array(speakers))]
 
 
 class BackgroundSpeech:

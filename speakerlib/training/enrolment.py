@@ -13,19 +13,21 @@ from speakerlib.audio.conditions import CLEAN, CONDITIONS
 from speakerlib.data.copies import Simulation
 from speakerlib.data.dataset import Dataset, StoredBatch, StoredCopy
 from speakerlib.data.frames import join
+from speakerlib.data.vectors import VECTOR_KEYS, packed_vector
 from speakerlib.errors import first_few, require
 from speakerlib.frontend.speech import Copy
-from speakerlib.gmm.model import DiagGmm
+from speakerlib.gmm.model import BLANK_UBM, DiagGmm
 from speakerlib.gmm.statistics import ByCondition, added_up, packed_statistics
 from speakerlib.kaldi.data_dir import by_speaker
 from speakerlib.kaldi.trials import Trials
+from speakerlib.networks.speaker import SpeakerNetwork
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import digest, fingerprint
 from speakerlib.scorers.base import Fitted
 from speakerlib.store.directory import ModelDirectory, front_end_of_ubm
 from speakerlib.store.editing import Edit, writing
 from speakerlib.store.records import Speaker
-from speakerlib.training.mismatch import require_fit
+from speakerlib.training.mismatch import require_fit, require_same_vectors
 
 log = logging.getLogger(__name__)
 
@@ -72,9 +74,14 @@ def _gather(
     """Each utterance's statistics and digest."""
     batch, stored_copies = task
     results = []
-    for frames, stored in zip(batch.load(ubm.dim, ubm_name).split(), stored_copies, strict=True):
+    loaded = batch.load(ubm.dim, ubm_name)
+    for number, (frames, stored) in enumerate(zip(loaded.split(), stored_copies, strict=True)):
         copies = [Copy(copy.piece, copy.condition, copy.entry.read()) for copy in stored if copy.condition != CLEAN]
-        results.append((statistics_by_condition(ubm, frames, copies), digest(frames.tobytes())))
+        statistics = statistics_by_condition(ubm, frames, copies)
+        if loaded.vectors:
+            statistics[VECTOR_KEYS[0]] = packed_vector(loaded.vectors[number]())
+        content = frames if batch.extents else statistics[VECTOR_KEYS[0]]
+        results.append((statistics, digest(content.tobytes())))
     return results
 
 
@@ -83,20 +90,22 @@ class Enrolment:
     """What a new model directory is made of."""
 
     data: Dataset
-    ubm_path: Path
+    ubm_path: Path | None  # None for data that has only vectors.
     utterances: Mapping[str, list[str]] | None = None  # Of each model; by default, of each speaker.
     cohort: Dataset | None = None
     cohort_size: int = 0
     fitted: Mapping[str, Fitted] = field(default_factory=dict)  # What scorers have learnt with this UBM, by `fit_key`.
     adopted: ModelDirectory | None = None  # A directory with this UBM, whose whole background to take over.
+    network: SpeakerNetwork | None = None  # The one that made the vectors, which the directory then keeps.
 
     def __post_init__(self) -> None:
         require(self.cohort is None or self.cohort_size >= 2, f"cohort_size={self.cohort_size} must be at least 2")
-        self.ubm = DiagGmm.read(self.ubm_path)
+        self.ubm = DiagGmm.read(self.ubm_path) if self.ubm_path else BLANK_UBM
         self._ubm_name = f"the UBM {self.ubm_path}"
-        trained_on = front_end_of_ubm(self.ubm_path)
+        trained_on = front_end_of_ubm(self.ubm_path) if self.ubm_path else None
         for features in filter(None, (self.data, self.cohort)):
             require_fit(features, self.ubm, trained_on, self._ubm_name)
+            require_same_vectors(features, self.data.vector_dim, self.data.folder)
         self.front_end = (trained_on or {}) | (self.data.front_end or {}) or None
 
     def write(self, out: Path, engine: Engine) -> None:
@@ -108,6 +117,10 @@ class Enrolment:
         utterances = self.utterances or model_utterances(self.data.speakers)
         if self.adopted:
             edit.adopt_background(self.adopted)
+        edit.manifest.background.has_frames = self.data.has_frames
+        edit.manifest.background.vector_dim = self.data.vector_dim
+        if self.network:
+            edit.set_network(self.network)
         simulated = {copy.condition for copies in self.data.copies.values() for copy in copies}
         edit.manifest.background.conditions = [name for name in CONDITIONS if name in simulated]
         for key, fitted in self.fitted.items():
@@ -145,9 +158,10 @@ class Enrolment:
     def _fill_cohort(self, edit: Edit, cohort: Dataset) -> None:
         for speaker, keys in choose_cohort(cohort, self.cohort_size).items():
             entries = [cohort.entries[key] for key in keys]
-            matrices = [entry.read()[:_COHORT_FRAMES] for entry in entries]
+            matrices = [cohort.frames(key)[:_COHORT_FRAMES] for key in keys]
             checked = join(matrices, [entry.where for entry in entries], self.ubm.dim, self._ubm_name).split()
-            edit.set_cohort_speaker(speaker, {key: part for key, part in zip(keys, checked, strict=True) if len(part)})
+            spoken = {key: part for key, part in zip(keys, checked, strict=True) if len(part)}
+            edit.set_cohort_speaker(speaker, spoken, [cohort.vector(key) for key in spoken if cohort.vectors])
 
 
 def simulation_of(directory: ModelDirectory) -> Simulation:

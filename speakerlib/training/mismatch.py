@@ -23,11 +23,18 @@ _MOST_SCALE = 2.5  # Between the deviations, in a quarter of the dimensions.
 
 def require_fit(data: Dataset, ubm: DiagGmm, trained_on: Mapping[str, Any] | None, ubm_name: str) -> None:
     """By the records of both front ends. Where one is unknown, the features must at least lie where the UBM does."""
+    if not data.has_frames:
+        return
     dimensions = f"{data.folder} has {data.dim} dimensions, but {ubm_name} has {ubm.dim}; use the same front end"
     require(data.dim == ubm.dim, dimensions)
     require_same_front_end(data.front_end, data.folder, trained_on, ubm_name)
     if not (data.front_end and trained_on):
         require_close(data, list(data.entries), ubm, ubm_name)
+
+
+def require_same_vectors(data: Dataset, dim: int, name: object) -> None:
+    problem = f"{data.folder} has vectors of {data.vector_dim} values, but {name} has {dim}; use the same network"
+    require(not data.vectors or data.vector_dim == dim, problem)
 
 
 def require_close(data: Dataset, keys: Sequence[str], ubm: DiagGmm, ubm_name: str) -> None:

@@ -69,6 +69,10 @@ class Job:
     def optional(self, key: str) -> Path | None:
         return self.path(key) if key in self.typed else None
 
+    @property
+    def network_name(self) -> str | None:
+        return self.word("network") if "network" in self.typed else None
+
     @cached_property
     def engine(self) -> Engine:
         options = dict(self._values["engine"])
