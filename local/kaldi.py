@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from speakerlib.data.dataset import COPIES, NO_SPEECH, listed_speakers
+from speakerlib.data.vectors import XVECTORS
 from speakerlib.errors import first_few, require
 from speakerlib.frontend.settings import RECORD
 from speakerlib.kaldi.data_dir import Clip, read_clips, read_optional, read_speakers, write_speakers
@@ -17,12 +18,12 @@ from speakerlib.runtime.files import digest, write_json
 from speakerlib.training.enrolment import model_utterances
 
 PATHS = {
-    "train_data": "the background's data directory; optional with ubm=",
+    "train_data": "the background's data directory; optional with ubm= or scorer=vector",
     "enroll_data": "the data directory to enrol",
     "test_data": "the data directory to test",
     "trials": "the trial list",
 }
-_COPIED = ("wav.scp", "segments", "feats.scp", "vad.scp", "utt2dur", NO_SPEECH, COPIES)
+_COPIED = ("wav.scp", "segments", "feats.scp", "vad.scp", XVECTORS, "utt2dur", NO_SPEECH, COPIES)
 
 
 def _folders(request: Request) -> dict[str, Path]:
@@ -49,15 +50,16 @@ def inputs(request: Request) -> Any:
 
 def _copy(source: Path, target: Path) -> list[Clip]:
     """Checks the lists first, so that messages name the user's own files. Returns the clips."""
-    require(
-        (source / "wav.scp").is_file() or (source / "feats.scp").is_file(),
-        f"{source} has neither wav.scp nor feats.scp",
-    )
+    has_speech = any((source / name).is_file() for name in ("wav.scp", "feats.scp", XVECTORS))
+    require(has_speech, f"{source} has neither wav.scp nor feats.scp, and no {XVECTORS}")
     clips = read_clips(source) if (source / "wav.scp").is_file() else {}
     scripts = {name: read_script(source / name) for name in ("feats.scp", "vad.scp") if (source / name).is_file()}
     keys = {*clips, *scripts.get("feats.scp", ())}
     if "feats.scp" in scripts:
         require(scripts["feats.scp"], f"{source / 'feats.scp'} is empty")
+    if not keys and (source / XVECTORS).is_file():
+        keys = set(read_script(source / XVECTORS))
+        require(keys, f"{source / XVECTORS} is empty")
     require(keys, f"{source / 'wav.scp'} is empty")
     target.mkdir()
     write_speakers(target, read_speakers(source, keys), read_optional(source, "spk2gender"))

@@ -30,7 +30,7 @@ from speakerlib.recognition import people
 from speakerlib.recognition.advice import Added, similar_people
 from speakerlib.recognition.answers import Answer, Decide, Read, Side, answer_all, answer_one
 from speakerlib.recognition.conversion import create_gallery, editing_speakers
-from speakerlib.recognition.embedding import embed
+from speakerlib.recognition.embedding import embed, embedding_network
 from speakerlib.recognition.listening import Listen
 from speakerlib.recognition.matcher import Matcher
 from speakerlib.recognition.policy import DECISION_PRIOR, FEWEST_FRAMES, Match, Policy
@@ -104,7 +104,7 @@ class Recognizer:
         with as_input_errors():
             require_outside_models(folder, may_be_models=True)
             loaded = None if network is None else open_network(network)
-            create_gallery(folder, background, loaded, loaded and known_network(loaded))
+            create_gallery(folder, background, loaded, known_network(loaded))
         return cls(models, **options)
 
     def _current(self, action: Callable[[Matcher], Result]) -> Result:
@@ -160,7 +160,7 @@ class Recognizer:
 
     def _conversation(self, matcher: Matcher, sample_rate: float | None, audio: Audio) -> Conversation:
         with opened(audio, sample_rate) as source:
-            return Conversation.of(source, self._channel, builtin(), matcher.directory.front_end)
+            return Conversation.of(source, self._channel, builtin(), matcher.directory.front_end, bool(matcher.network))
 
     @property
     def speakers(self) -> list[str]:

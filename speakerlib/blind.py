@@ -7,13 +7,15 @@ from functools import partial
 
 from speakerlib.audio.folders import with_folders_opened
 from speakerlib.audio.reading import Channel, list_of, name_of
-from speakerlib.builtin import builtin
+from speakerlib.builtin import builtin, known_network
+from speakerlib.data.copies import NO_SIMULATION
 from speakerlib.data.speech import Audio, opened, speech_of_voice
 from speakerlib.diarization.conversation import Conversation
 from speakerlib.diarization.grouping import Grouping, Member
 from speakerlib.diarization.turns import blind_turns, checked_count
 from speakerlib.diarization.voiceprints import VoiceprintExtractor
-from speakerlib.recognition.comparison import Comparison, compare_speech
+from speakerlib.networks.speaker import NetworkName, open_network
+from speakerlib.recognition.comparison import Comparison, compare_by_network, compare_speech
 from speakerlib.recognition.policy import DECISION_PRIOR, Policy
 from speakerlib.reporting.archive import Timelines, write_archive
 from speakerlib.reporting.timeline import Timeline
@@ -32,21 +34,27 @@ def compare(
     c_fa: float | None = None,
     threshold: float | None = None,
     channel: Channel = None,
+    network: NetworkName | None = None,
     nj: int | None = None,
 ) -> Comparison:
     """Says whether the same person is speaking in both. It stores nothing. The options are those of `Recognizer`."""
     background = builtin()
     policy = Policy.chosen(p_target, c_miss, c_fa, threshold)
     engine = Engine(checked(nj, int | None, "nj"))
+    loaded = None if network is None else open_network(network)
     read = partial(
         speech_of_voice,
         sample_rate=sample_rate,
         front_end=background.front_end,
         channel=checked(channel, Channel, "channel"),
-        simulation=simulation_of(background.directory),
+        simulation=NO_SIMULATION if loaded else simulation_of(background.directory),
+        keep_samples=bool(loaded),
+    )
+    judge = (
+        partial(compare_by_network, loaded, known_network(loaded)) if loaded else partial(compare_speech, background)
     )
     with one_blas_thread:
-        comparison = compare_speech(background, list(engine.map(read, [first, second])), policy, engine)
+        comparison = judge(list(engine.map(read, [first, second])), policy, engine)
     return replace(comparison, candidate=name_of(first) or "the first recording")
 
 
@@ -84,17 +92,24 @@ def archive(
         return write_archive(recordings, out, extractor, None, engine or Engine(checked(nj, int | None, "nj")))
 
 
+def grouping_for(channel: Channel, speakers: int | None, network: NetworkName | None, engine: Engine) -> Grouping:
+    options = checked(channel, Channel, "channel"), checked_count(speakers), engine
+    loaded = None if network is None else open_network(network)
+    return Grouping(builtin(), *options, loaded, known_network(loaded))
+
+
 def group(
     recordings: Iterable[Audio],
     sample_rate: float | None = None,
     *,
     speakers: int | None = None,
     channel: Channel = None,
+    network: NetworkName | None = None,
     nj: int | None = None,
 ) -> list[Member]:
     """Sorts recordings of one person each by voice. A folder stands for the audio in it, and bad ones get errors."""
     engine = Engine(checked(nj, int | None, "nj"))
-    grouping = Grouping(builtin(), checked(channel, Channel, "channel"), checked_count(speakers), engine)
+    grouping = grouping_for(channel, speakers, network, engine)
     found, errors = with_folders_opened(list_of(recordings))
     with one_blas_thread:
         return grouping.of_recordings(found, sample_rate) + [Member(None, error=error) for error in errors]

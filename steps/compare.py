@@ -21,7 +21,7 @@ def compare(job: Job) -> None:
     for path in job.paths("audio"):
         require(not path.is_dir(), f"{path} is a folder; compare takes two recordings")
     first, second = recordings(job)
-    match = blind.compare(first, second, **decision_options(job))
+    match = blind.compare(first, second, network=job.network_name, **decision_options(job))
     row = {"first": names[0], "second": names[1], "decision": match.decision, **figures(match)}
     write_rows(job, list(row), [row])
 
@@ -29,7 +29,7 @@ def compare(job: Job) -> None:
 COMMAND = Command(
     "are two recordings of the same person?",
     "Says whether one person is speaking in both: accept, reject or too_little_speech, with the probability, the "
-    "log-likelihood ratio and the score. It uses the built-in background, and stores nothing.",
-    [Form(compare, [_TWO_FILES], [keys.OUT_TABLE, *keys.DECISION, keys.CHANNEL])],
+    "log-likelihood ratio and the score. It uses the built-in background or network=, and stores nothing.",
+    [Form(compare, [_TWO_FILES], [keys.OUT_TABLE, *keys.DECISION, keys.CHANNEL, keys.NETWORK])],
     group=RECOGNISING,
 )

@@ -8,6 +8,7 @@ from speakerlib.steps.cli.command import Command, Form
 from speakerlib.steps.cli.job import Job
 
 if TYPE_CHECKING:
+    from speakerlib.frontend.settings import FrontEnd
     from speakerlib.networks.speaker import SpeakerNetwork
 
 _SCORER = keys.Key(
@@ -15,22 +16,22 @@ _SCORER = keys.Key(
 )
 
 
-def _embed_audio(job: Job, network: "SpeakerNetwork") -> None:
-    from speakerlib.builtin import builtin
+def _embed_audio(job: Job, network: "SpeakerNetwork", front_end: "FrontEnd") -> None:
     from speakerlib.data.audio_dataset import AudioDataset
     from speakerlib.recognition.embedding import write_network_vectors
 
     data = job.path("data")
     require((data / "wav.scp").is_file(), f"{data} has no wav.scp; a network needs the audio")
     with job.timed():
-        audio = AudioDataset(data, builtin().front_end, job.settings.channel, True, network)
+        audio = AudioDataset(data, front_end, job.settings.channel, True, network)
         write_network_vectors(audio, job.path("out"), job.engine)
 
 
 def embed_by_network(job: Job) -> None:
+    from speakerlib.builtin import builtin
     from speakerlib.networks.speaker import open_network
 
-    _embed_audio(job, open_network(job.word("network")))
+    _embed_audio(job, open_network(job.word("network")), builtin().front_end)
 
 
 def embed(job: Job) -> None:
@@ -40,7 +41,7 @@ def embed(job: Job) -> None:
 
     choice = job.system()
     if network := reading(job.path("models"), lambda models: embedding_network(models, choice)):
-        _embed_audio(job, network)
+        _embed_audio(job, network, reading(job.path("models"), lambda models: models.front_end))
         return
     with job.timed():
         data = Dataset(job.path("data"))

@@ -37,20 +37,24 @@ def group_audio(job: Job) -> None:
         require(not (path / "wav.scp").is_file(), f"{path} is a Kaldi data directory; give it as data={path}")
     settings = job.settings
     with job.timed():
-        members = group(given_recordings(job), speakers=settings.speakers, channel=settings.channel, nj=settings.nj)
+        members = group(
+            given_recordings(job),
+            speakers=settings.speakers,
+            channel=settings.channel,
+            network=job.network_name,
+            nj=settings.nj,
+        )
         rows = [{"file": shown_name(member.recording), **member._asdict()} for member in members if not member.error]
         write_rows(job, ["file", "speaker", *(["channel"] if settings.channel == "each" else [])], rows)
     _finish(members)
 
 
 def group_data(job: Job) -> None:
-    from speakerlib.builtin import builtin
-    from speakerlib.diarization.grouping import Grouping
-    from speakerlib.diarization.turns import checked_count
+    from speakerlib.blind import grouping_for
 
-    speakers = checked_count(job.settings.speakers)
+    grouping = grouping_for(job.settings.channel, job.settings.speakers, job.network_name, job.engine)
     with job.timed():
-        members = Grouping(builtin(), job.settings.channel, speakers, job.engine).of_utterances(job.path("data"))
+        members = grouping.of_utterances(job.path("data"))
         # Kaldi needs a speaker for every utterance, so one without speech is its own.
         lines = [f"{member.recording} {member.speaker or member.recording}\n" for member in members if not member.error]
         if lines:
@@ -64,8 +68,8 @@ COMMAND = Command(
     "data=, it reads wav.scp and segments, and writes an utt2spk. A bad file is named, the others go on, and the exit "
     "status is 1.",
     [
-        Form(group_audio, [keys.AUDIO], [keys.OUT_TABLE, keys.SPEAKERS, keys.CHANNEL_OR_EACH]),
-        Form(group_data, [keys.DATA, _UTT2SPK], [keys.SPEAKERS, keys.CHANNEL]),
+        Form(group_audio, [keys.AUDIO], [keys.OUT_TABLE, keys.SPEAKERS, keys.CHANNEL_OR_EACH, keys.NETWORK]),
+        Form(group_data, [keys.DATA, _UTT2SPK], [keys.SPEAKERS, keys.CHANNEL, keys.NETWORK]),
     ],
     group=CONVERSATIONS,
 )

@@ -102,7 +102,7 @@ def identify_data(job: Job) -> None:
     from speakerlib.store.directory import reading
 
     def open_matcher(directory: "ModelDirectory") -> Matcher:
-        matcher = Matcher(directory, job.system(), job.policy(), job.engine)
+        matcher = Matcher(directory, job.system(), job.policy(), job.engine, job.settings.listen)
         matcher.gallery(job.settings.top)
         return matcher
 
@@ -131,12 +131,12 @@ COMMAND = Command(
         Form(
             identify_audio,
             [keys.MODELS, keys.AUDIO],
-            [keys.OUT_TABLE, keys.TOP, *keys.DECISION, keys.CHANNEL_OR_EACH, *keys.SYSTEM],
+            [keys.OUT_TABLE, keys.TOP, *keys.DECISION, keys.LISTEN, keys.CHANNEL_OR_EACH, *keys.SYSTEM],
         ),
         Form(
             identify_data,
             [keys.MODELS, keys.DATA, _OUT],
-            [keys.TOP, *keys.DECISION, keys.CHANNEL, *keys.SYSTEM, keys.ENGINE],
+            [keys.TOP, *keys.DECISION, keys.LISTEN, keys.CHANNEL, *keys.SYSTEM, keys.ENGINE],
         ),
     ],
     group=RECOGNISING,

@@ -43,7 +43,7 @@ COMMAND = Command(
         Form(
             search,
             [keys.MODELS, keys.SPEAKER, keys.AUDIO],
-            [keys.OUT_TABLE, *keys.DECISION, keys.CHANNEL_OR_SIDES, *keys.SYSTEM],
+            [keys.OUT_TABLE, *keys.DECISION, keys.LISTEN, keys.CHANNEL_OR_SIDES, *keys.SYSTEM],
         ),
         Form(search, [keys.MODELS, keys.SPEAKER, _ARCHIVE], [keys.OUT_TABLE, *keys.DECISION, *keys.SYSTEM]),
     ],

@@ -3,6 +3,7 @@
 import logging
 import os
 from functools import partial
+from typing import Any
 
 from speakerlib.errors import InputError, require
 from speakerlib.steps.cli import keys
@@ -33,8 +34,8 @@ def serve(job: Job) -> None:
     settings = job.settings
     require(settings.max_mb > 0 and settings.max_seconds > 0, "max_mb and max_seconds must be above 0")
     token = os.fsencode(os.environ.get(server.TOKEN_VARIABLE, "")).strip()
-    options = decision_options(job) | {"nj": 1}  # The requests are what runs in parallel.
-    people_for = partial(Recognizer, job.path("models"), system=job.system(), **options)
+    options: dict[str, Any] = decision_options(job) | {"nj": 1}  # The requests are what runs in parallel.
+    people_for = partial(Recognizer, job.path("models"), system=job.system(), listen=settings.listen, **options)
     compare = partial(blind.compare, **options)
     logging.getLogger("speakerlib").setLevel(logging.ERROR)  # Remarks on single recordings are in the answers.
     with server.listen(job.word("host") if "host" in job.typed else _HOST.value, settings.port, token) as listener:
@@ -50,6 +51,6 @@ COMMAND = Command(
     "Keeps the models loaded, and identifies, verifies, compares, makes timelines and edits the gallery over HTTP. It "
     "prints its address once it is warm, and /openapi.json there describes the routes. If SPEAKERLIB_TOKEN is set, "
     "every request must send it as a bearer token. It needs the extra serve.",
-    [Form(serve, [keys.MODELS], [*_KEYS, *keys.DECISION, keys.CHANNEL, *keys.SYSTEM])],
+    [Form(serve, [keys.MODELS], [*_KEYS, *keys.DECISION, keys.LISTEN, keys.CHANNEL, *keys.SYSTEM])],
     group=RECOGNISING,
 )

@@ -118,7 +118,7 @@ COMMAND = Command(
     "Without a network, speech that overlaps on one channel gets one name.",
     [
         Form(blind, [_FILE], _OPTIONS),
-        Form(enrolled, [_FILE, keys.MODELS], [*_OPTIONS, *keys.DECISION, *keys.SYSTEM]),
+        Form(enrolled, [_FILE, keys.MODELS], [*_OPTIONS, *keys.DECISION, keys.LISTEN, *keys.SYSTEM]),
     ],
     group=CONVERSATIONS,
 )

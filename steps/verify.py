@@ -29,7 +29,7 @@ COMMAND = Command(
         Form(
             verify,
             [keys.MODELS, keys.SPEAKER, keys.AUDIO],
-            [keys.OUT_TABLE, *keys.DECISION, keys.CHANNEL_OR_EACH, *keys.SYSTEM],
+            [keys.OUT_TABLE, *keys.DECISION, keys.LISTEN, keys.CHANNEL_OR_EACH, *keys.SYSTEM],
         )
     ],
     group=RECOGNISING,

@@ -44,7 +44,7 @@ _ANY_CHANNEL = Condition(room=0.5, noise=0.35, microphone=0.8, telephone=0.3)
 _CHANNEL_SHARE = 0.4  # Of the groups, all of whose speech passes through one room and line.
 _FOREIGN_SHARE = 0.3  # Of the groups, who are played backwards, faster or slower.
 _AWAY_SHARE = 0.5  # Of the tests, which meet a condition of their own.
-_C_FA = 3.5
+_C_FA = 2.0
 _HOUSEHOLDS = 60
 
 
@@ -62,7 +62,8 @@ def _excerpt(samples: np.ndarray, seconds: float, random: np.random.Generator) -
 
 def _scene(network: SpeakerNetwork, people: Sequence[Sequence[np.ndarray]]) -> _Scene:
     """Each person's first clip is enrolled, and the others are tests."""
-    enrolments, frames, tests, owners = [], [], [], []
+    enrolments: list[ByCondition] = []
+    frames, tests, owners = [], [], []
     for clips in people:
         first, *others = (speech_of_voice(clip, RATE, builtin().front_end, None, keep_samples=True) for clip in clips)
         if first.speech_frames < FEWEST_FRAMES:

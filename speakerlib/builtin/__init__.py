@@ -21,6 +21,6 @@ def _campplus() -> KnownNetwork:
     return build(KnownNetwork, read_json(Path(__file__).with_name("campplus.json")))
 
 
-def known_network(network: SpeakerNetwork) -> KnownNetwork | None:
+def known_network(network: SpeakerNetwork | None) -> KnownNetwork | None:
     """Returns the shipped calibration of this network, whatever its file is called, or None if there is none."""
-    return _campplus() if _campplus().is_of(network) else None
+    return _campplus() if network and _campplus().is_of(network) else None

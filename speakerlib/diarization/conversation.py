@@ -28,11 +28,13 @@ def share_cepstra(one: FrontEnd, other: FrontEnd) -> bool:
     return (one.mfcc, one.vad) == (other.mfcc, other.vad)
 
 
-def extract_cepstra(audio: OpenAudio, front_end: FrontEnd, channel: Channel) -> list[Speech]:
+def extract_cepstra(
+    audio: OpenAudio, front_end: FrontEnd, channel: Channel, keep_samples: bool = False
+) -> list[Speech]:
     """Like `extract_speech`, but without the steps that `features_at` takes later for each voice."""
     if not front_end.norm_before_vad:
         front_end = replace(front_end, delta_order=0, norm="none")
-    return extract_speech(audio, front_end, channel, check_speech=False)
+    return extract_speech(audio, front_end, channel, check_speech=False, keep_samples=keep_samples)
 
 
 def cepstra_at(side: Speech, positions: np.ndarray) -> np.ndarray:
@@ -87,10 +89,16 @@ class Conversation:
     for_models: list[Speech]  # By that front end. They are the same where the two share their cepstra.
 
     @staticmethod
-    def of(audio: OpenAudio, channel: Channel, background: CalibratedBackground, front_end: FrontEnd) -> "Conversation":
+    def of(
+        audio: OpenAudio,
+        channel: Channel,
+        background: CalibratedBackground,
+        front_end: FrontEnd,
+        keep_samples: bool = False,
+    ) -> "Conversation":
         """Unless a channel is chosen, each side of a call is read. A bad recording raises `AudioError`."""
         channel = "each" if channel is None else channel
-        sides = for_models = extract_cepstra(audio, front_end, channel)
+        sides = for_models = extract_cepstra(audio, front_end, channel, keep_samples)
         if not share_cepstra(front_end, background.front_end):
             sides = extract_cepstra(audio, background.front_end, channel)
         return Conversation(background, _without_leaks(sides), front_end, for_models)
@@ -114,4 +122,4 @@ class Conversation:
             positions = side.positions[span][np.isin(nearest[span], positions)]
         frames = features_at(side, positions, self.front_end)
         seconds = len(frames) * self.front_end.mfcc.frame_shift / 1000
-        return Speech(frames, positions, seconds, len(frames), channel=channel)
+        return Speech(frames, positions, seconds, len(frames), channel=channel, samples=side.samples)

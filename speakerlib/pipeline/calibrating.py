@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from speakerlib.data.dataset import Dataset, listed_speakers
+from speakerlib.data.dataset import listed_speakers
 from speakerlib.data.names import display_name
 from speakerlib.evaluation.calibration import UNCHANGED
 from speakerlib.kaldi.data_dir import read_clips, read_optional
@@ -61,9 +61,6 @@ class CalibrationTrials:
             adopted or LinearCalibrator(system=PLAIN, calibration=UNCHANGED), system=self.row.system
         )
 
-    def _dataset(self, name: str) -> Dataset:
-        return Dataset(self.experiment.features(name).require())
-
     @cached_property
     def _everyone(self) -> Scored:
         experiment = self.experiment
@@ -72,7 +69,7 @@ class CalibrationTrials:
             return trials, scores_of(trials, experiment.scores(self.row).require() / "scores")
         directory = ModelDirectory.open(experiment.models(self.row.em).require())
         matcher = Matcher(directory, System(), Policy.chosen(), experiment.engine)
-        return trials, calibration_inputs(matcher, self._dataset("test"), trials)
+        return trials, calibration_inputs(matcher, experiment.dataset("test"), trials)
 
     @cached_property
     def _targets(self) -> Scored:
@@ -82,7 +79,8 @@ class CalibrationTrials:
     def _strangers(self) -> Scored:
         """The tests against the other people, on a background that knows none of them well."""
         experiment = self.experiment
-        own_ubm = not experiment.plan.ubm and experiment.features("train").key == experiment.features("enroll").key
+        is_trained = "frames" in experiment.inputs and not experiment.plan.ubm
+        own_ubm = is_trained and experiment.features("train").key == experiment.features("enroll").key
         if not (own_ubm and len(experiment.trials.models) < MANY_SPEAKERS and self.row.system.norm == "none"):
             return _part(self._everyone, ~experiment.trials.labels())
         product = experiment.product("strangers", experiment.scores(self.row).identity)
@@ -93,7 +91,7 @@ class CalibrationTrials:
         log.info("calibrating on speakers who take turns as strangers")
         cost = read_json(self.experiment.scores(self.row).require() / "cost.json")
         em = replace(self.row.em, num_gauss=cost["num_gauss"])
-        train, test = map(self._dataset, ("train", "test"))
+        train, test = map(self.experiment.dataset, ("train", "test"))
         scored = stranger_scores(train, test, em, self.row.system, self.experiment.engine, out.parent)
         write_scores(out / "scores", *scored)
 
@@ -133,7 +131,7 @@ class CalibrationTrials:
 
     def people(self) -> list[Person]:
         """Returns the answers for a folder of people, whose every test meets everyone. Silent tests do not count."""
-        tests = self._dataset("test")
+        tests = self.experiment.dataset("test")
         frames = {key: int(count) for key, count in read_optional(tests.folder, "utt2num_frames").items()}
         recordings = {key: clip.source for key, clip in read_clips(self.experiment.data.require() / "test").items()}
         calibrations = self._held_out_calibrations(recordings)

@@ -14,7 +14,8 @@ from typing import Any
 from speakerlib.audio.conditions import TELEPHONE_RATE
 from speakerlib.data import extract
 from speakerlib.data.copies import NO_SIMULATION, Simulation
-from speakerlib.data.dataset import listed_speakers
+from speakerlib.data.dataset import Dataset, listed_speakers
+from speakerlib.data.vectors import XVECTORS
 from speakerlib.errors import require
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.gmm.em import Em
@@ -31,7 +32,7 @@ from speakerlib.runtime.code import code_digest
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import file_checksum, fingerprint, read_json, stamp
 from speakerlib.scorers.base import Scorer
-from speakerlib.scorers.learning import learners
+from speakerlib.scorers.learning import inputs_of, learners
 from speakerlib.scorers.registry import create_scorer, identity
 from speakerlib.store.cache import CACHE, SWEEP, Product, note_use
 from speakerlib.store.directory import ModelDirectory
@@ -48,7 +49,7 @@ def _contents(folder: Path) -> Any:
     """Returns a data directory's lists, and the state of the files that they point to."""
     lists = {path.name: file_checksum(path) for path in folder.iterdir() if path.is_file()}
     sources = {source for _, source in read_table(folder / "wav.scp").values()} if "wav.scp" in lists else set()
-    for name in lists.keys() & {"feats.scp", "vad.scp"}:
+    for name in lists.keys() & {"feats.scp", "vad.scp", XVECTORS}:
         sources |= {entry.source for entry in read_script(folder / name).values()}
     return lists, sorted((path, stamp(path)) for source in sources for path in files_behind(source))
 
@@ -145,13 +146,23 @@ class Experiment:
             return front_end
         return replace(front_end, mfcc=replace(front_end.mfcc, sample_frequency=float(rate)))
 
+    @cached_property
+    def inputs(self) -> list[str]:
+        """What the systems read of speech. Models that keep a network have both kinds, so that they can take audio."""
+        needed = [inputs_of(create_scorer(row.system.scorer)) for row in self.rows]
+        return ["frames", "vectors"] if self.plan.network else sorted(set().union(*needed))
+
+    def dataset(self, name: str) -> Dataset:
+        return Dataset(self.features(name).require(), self.inputs)
+
     def _features(self, name: str) -> Product:
         folder = self.data.require() / name
         settings = asdict(self.front_end), self.plan.channel, (folder / "vad.scp").exists() and self.plan.describes_mfcc
         libraries = [version(library) for library in _AUDIO_LIBRARIES]
         copies = self.simulation(name).inputs(), self.is_sampled(name)
         named = {"features": asdict(self.front_end), "channel": self.plan.channel, **asdict(self.plan.simulation)}
-        return self.product("features", settings, copies, libraries, _contents(folder), **named)
+        vectors = {"inputs": self.inputs, "network": self.plan.network and self.plan.network.digest}
+        return self.product("features", settings, copies, libraries, vectors, _contents(folder), **named, **vectors)
 
     def _ubm(self, em: Em) -> Product:
         return self.product("ubm", self.features("train").identity, asdict(em), em=asdict(em))
@@ -160,11 +171,13 @@ class Experiment:
         return self.plan.ubm or self.ubm(em).require() / UBM_FILE
 
     def _ubm_identity(self, em: Em) -> str:
+        if "frames" not in self.inputs:
+            return ""
         return file_checksum(self.plan.ubm) if self.plan.ubm else self.ubm(em).identity
 
     def learners(self, em: Em) -> dict[str, Scorer]:
         """Returns the scorers that learn with this UBM, by `fit_key`."""
-        usual = self.plan.usual_scorers if self._has_background_audio else []
+        usual = self.plan.usual_scorers if self._has_background_audio and "frames" in self.inputs else []
         found = learners(map(create_scorer, [*usual, *(row.system.scorer for row in self.rows if row.em == em)]))
         require(not found or "train" in self.sets, f"{', '.join(found)} must learn from a background; give train_data=")
         return dict(sorted(found.items()))

@@ -10,6 +10,7 @@ from speakerlib.evaluation.detection import Costs
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.gmm.em import Em
 from speakerlib.local.corpus import Request
+from speakerlib.networks.speaker import SpeakerNetwork
 from speakerlib.scorers.learning import learners
 from speakerlib.scorers.registry import create_scorer
 from speakerlib.system import FullSystem, System
@@ -68,6 +69,7 @@ class Plan:
     threshold: float | None
     costs: Costs
     study: str | None  # A recipe whose own module adds tables and plots.
+    network: SpeakerNetwork | None = None  # It makes the vectors, and the published models keep it.
     offers_builtin: bool = False  # Whether the built-in background competes with the one that is trained.
     redo_before: float = 0.0  # What the running stage made before this time is made again.
 

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from speakerlib.data.dataset import Dataset, listed_speakers
+from speakerlib.data.audio_dataset import AudioDataset
+from speakerlib.data.dataset import NO_SPEECH, Dataset, listed_speakers
 from speakerlib.data.extract import make_features, sampled, uses_raw_features
+from speakerlib.data.vectors import XVECTORS
 from speakerlib.errors import first_few, require
 from speakerlib.gmm.em import Em
-from speakerlib.gmm.model import DiagGmm
+from speakerlib.gmm.model import BLANK_UBM, DiagGmm
 from speakerlib.kaldi.trials import write_scores
 from speakerlib.kernels.jit import working_time
 from speakerlib.local import corpus_module
@@ -21,6 +23,7 @@ from speakerlib.local.corpus import INFO, Request
 from speakerlib.pipeline.experiment import SETS, Experiment
 from speakerlib.pipeline.plan import Row
 from speakerlib.recognition.conversion import describe, store_tables
+from speakerlib.recognition.embedding import write_xvectors
 from speakerlib.recognition.gallery import Gallery
 from speakerlib.recognition.provenance import note_provenance
 from speakerlib.recognition.scoring import Ranking, rank_utterances, score_trials
@@ -30,13 +33,13 @@ from speakerlib.scorers.learning import fit_key, learn
 from speakerlib.store import tables
 from speakerlib.store.directory import ModelDirectory, front_end_of_ubm
 from speakerlib.training import ubm
-from speakerlib.training.background import BackgroundSpeech
+from speakerlib.training.background import background_for
 from speakerlib.training.enrolment import Enrolment
 from speakerlib.training.mismatch import require_fit
 
 log = logging.getLogger(__name__)
 
-_LISTS = ("wav.scp", "segments", "feats.scp", "vad.scp", "utt2spk", "spk2utt", "spk2gender")
+_LISTS = ("wav.scp", "segments", "feats.scp", "vad.scp", XVECTORS, "utt2spk", "spk2utt", "spk2gender")
 
 
 def write_corpus_lists(corpus: str, request: Request, out: Path) -> None:
@@ -57,6 +60,28 @@ def prepare(experiment: Experiment) -> None:
 
 def _extract(experiment: Experiment, name: str, out: Path) -> None:
     data = experiment.data.require() / name
+    network = experiment.plan.network
+    if network:
+        require((data / "wav.scp").exists(), f"network= needs audio, but {name}_data has no wav.scp")
+    elif "vectors" in experiment.inputs:
+        require((data / XVECTORS).exists(), f"this scorer needs network=, or an {XVECTORS} in {name}_data")
+    if "frames" in experiment.inputs:
+        _extract_frames(experiment, name, out)
+    if network:
+        audio = AudioDataset(data, experiment.front_end, experiment.plan.channel, True, network)
+        write_xvectors(audio, out, out, experiment.engine)
+    elif "vectors" in experiment.inputs:
+        lists = (
+            [XVECTORS] if "frames" in experiment.inputs else [XVECTORS, "utt2spk", "spk2gender", "utt2dur", NO_SPEECH]
+        )
+        for path in filter(Path.exists, (data / own for own in lists)):
+            shutil.copy(path, out)
+
+
+def _extract_frames(experiment: Experiment, name: str, out: Path) -> None:
+    data = experiment.data.require() / name
+    has_more = (data / "wav.scp").exists() or (data / "feats.scp").exists()
+    require(has_more, f"{name}_data has vectors alone; give scorer=vector")
     if (data / "feats.scp").exists() and not ((data / "vad.scp").exists() or (data / "wav.scp").exists()):
         log.info("%s: taking feats.scp as finished features", data)
         shutil.copytree(data, out, dirs_exist_ok=True)
@@ -81,6 +106,7 @@ def _require_features(experiment: Experiment, name: str, needed: Iterable[str]) 
 
 def features(experiment: Experiment) -> None:
     raw = [uses_raw_features(experiment.data.require() / name, experiment.front_end) for name in experiment.sets]
+    raw = raw if "frames" in experiment.inputs else []
     require(
         all(raw) or not any(raw) or experiment.plan.describes_mfcc,
         "some data directories have Kaldi's features and some only audio; give the mfcc_conf= that made the features",
@@ -98,12 +124,14 @@ def _train(experiment: Experiment, em: Em, out: Path) -> None:
 
 
 def _fit(experiment: Experiment, em: Em, scorer: Scorer, out: Path) -> None:
-    data = Dataset(experiment.features("train").require())
-    path = experiment.ubm_file(em)
-    gmm = DiagGmm.read(path)
-    require_fit(data, gmm, front_end_of_ubm(path), f"the UBM {path}")
+    data = experiment.dataset("train")
+    gmm = BLANK_UBM
+    if data.has_frames:
+        path = experiment.ubm_file(em)
+        gmm = DiagGmm.read(path)
+        require_fit(data, gmm, front_end_of_ubm(path), f"the UBM {path}")
     log.info("%s: learning %s", data.folder, fit_key(scorer))
-    for name, value in learn(scorer, gmm, BackgroundSpeech(data, gmm, experiment.engine)).items():
+    for name, value in learn(scorer, gmm, background_for(scorer, data, gmm, experiment.engine)).items():
         if isinstance(value, bytes):
             (out / name).write_bytes(value)
         else:
@@ -121,7 +149,7 @@ def train_ubm(experiment: Experiment) -> None:
         log.info("using the UBM %s", plan.ubm)
         if not plan.ubm.resolve().is_relative_to((experiment.output / "ubm").resolve()):
             experiment.link("ubm", None)
-    else:
+    elif "frames" in experiment.inputs:
         experiment.make({experiment.ubm(em): partial(_train, experiment, em) for em in plan.ems})
         experiment.link("ubm", experiment.ubm(plan.ems[0]))
     fits = {
@@ -133,12 +161,15 @@ def train_ubm(experiment: Experiment) -> None:
 
 
 def enrolment_of(experiment: Experiment, name: str, em: Em) -> Enrolment:
-    data = Dataset(experiment.features(name).require())
-    cohort = Dataset(experiment.features("train").require()) if "train" in experiment.sets else None
+    data = experiment.dataset(name)
+    cohort = experiment.dataset("train") if "train" in experiment.sets else None
     utterances = experiment.model_utterances if name == "enroll" else None
     fitted = {key: _read_fitted(experiment.fitted(em, key).require()) for key in experiment.learners(em)}
     cohort_size = experiment.plan.cohort_size
-    return Enrolment(data, experiment.ubm_file(em), utterances, cohort, cohort_size, fitted, experiment.adopted)
+    ubm_file = experiment.ubm_file(em) if data.has_frames else None
+    return Enrolment(
+        data, ubm_file, utterances, cohort, cohort_size, fitted, experiment.adopted, experiment.plan.network
+    )
 
 
 def _enroll(experiment: Experiment, em: Em, out: Path) -> None:
@@ -163,10 +194,10 @@ def _identify(experiment: Experiment, models: ModelDirectory, row: Row, out: Pat
     top = experiment.plan.top
     gallery = Gallery(models, row.system, engine, top)
     start = working_time()
-    rankings = list(rank_utterances(gallery, Dataset(experiment.features("test").require()), top, engine))
+    rankings = list(rank_utterances(gallery, experiment.dataset("test"), top, engine))
     seconds = working_time() - start
     if "strangers" in experiment.sets:
-        rankings += rank_utterances(gallery, Dataset(experiment.features("strangers").require()), top, engine)
+        rankings += rank_utterances(gallery, experiment.dataset("strangers"), top, engine)
     write_scores(out / "identified", *Ranking.join(rankings).as_trials(gallery.speakers))
     return seconds
 
@@ -175,7 +206,7 @@ def _score(experiment: Experiment, row: Row, out: Path) -> None:
     engine = experiment.engine
     trials = experiment.trials
     models = ModelDirectory.open(experiment.models(row.em).require())
-    data = Dataset(experiment.features("test").require())
+    data = experiment.dataset("test")
     gallery = Gallery(models, row.system, engine)
     start = working_time()
     scores = score_trials(gallery, data, trials, engine)

@@ -23,7 +23,7 @@ from speakerlib.store.cache import SCRATCH
 from speakerlib.store.directory import ModelDirectory
 from speakerlib.store.records import UBM_FILE
 from speakerlib.system import FullSystem
-from speakerlib.training.background import BackgroundSpeech
+from speakerlib.training.background import background_for
 from speakerlib.training.enrolment import Enrolment, model_utterances
 from speakerlib.training.ubm import count_frames, fit_ubm
 
@@ -51,7 +51,7 @@ def stranger_scores(
             ubm = fit_ubm(train, keys, replace(em, num_gauss=size), engine, folder)
             (folder / UBM_FILE).write_bytes(ubm.to_bytes())
             fitted = {
-                key: learn(scorer, ubm, BackgroundSpeech(train, ubm, engine, keys))
+                key: learn(scorer, ubm, background_for(scorer, train, ubm, engine, keys))
                 for key, scorer in learners([create_scorer(system.scorer)]).items()
             }
             Enrolment(train, folder / UBM_FILE, kept, fitted=fitted).write(folder, engine)

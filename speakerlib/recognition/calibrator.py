@@ -107,7 +107,7 @@ class QualityCalibrator(Calibrator):
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkCalibrator(Calibrator):
-    """The kind that is shipped for a speaker network. It knows how little speech was heard, so a network may stop early."""
+    """The kind that is shipped for a speaker network. It heeds how much was heard, so the network may stop early."""
 
     kind = "network"
     needs_measures = True

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from speakerlib.data.vectors import enrolled_vectors
 from speakerlib.evaluation.ranking import REJECTED
 from speakerlib.frontend.speech import Speech
+from speakerlib.networks.speaker import SpeakerNetwork
 from speakerlib.recognition.background import CalibratedBackground
+from speakerlib.recognition.known_network import KnownNetwork, vector_models, vector_statistics
 from speakerlib.recognition.model_set import Evidence, Pairs
 from speakerlib.recognition.policy import FEWEST_FRAMES, Match, People, Policy
 from speakerlib.runtime.engine import Engine
@@ -43,4 +47,23 @@ def compare_speech(
         is_strange = None if strange is None else strange.any(keepdims=True)
     policy = policy.with_default(background.calibrator.c_fa)
     [[match]] = policy.matches(People([""]), score, llr, np.array([frames]), 1, is_strange)
+    return Comparison(**vars(match))
+
+
+def compare_by_network(
+    network: SpeakerNetwork, known: KnownNetwork | None, both: Sequence[Speech], policy: Policy, engine: Engine
+) -> Comparison:
+    """Does the same with speech that has its samples. A network that is not `known` gives a score alone."""
+    frames = min(speech.speech_frames for speech in both)
+    score, llr = np.array([[REJECTED]]), np.zeros((1, 1))
+    if frames >= FEWEST_FRAMES:
+        enrolments = list(engine.map(partial(enrolled_vectors, network), both))
+        statistics = vector_statistics(enrolments, [len(speech.frames) for speech in both])
+        models = vector_models(known.fitted if known else None).enrolled(statistics)
+        evidence = models.mutual_evidence(statistics, np.array([[1], [0]]))
+        score = evidence.scores.mean(keepdims=True)
+        llr = known.calibrator.judge(evidence).values.mean(keepdims=True) if known else llr
+    if known:
+        policy = policy.with_default(known.calibrator.c_fa)
+    [[match]] = policy.matches(People([""]), score, llr if known else None, np.array([frames]), 1)
     return Comparison(**vars(match))

@@ -47,12 +47,12 @@ def terms_of(evidence: Evidence) -> list[np.ndarray | float]:
     """Returns what an LLR is linear in, beside the cosine. Each broadcasts to (tests, models)."""
     of_tests = [term[:, None] for term in _side_terms(evidence.measured.tests, _TEST_FRAMES)]
     of_models = _side_terms(evidence.measured.models, _ENROLLED_FRAMES)
-    shortness = of_tests[0]
+    both_by_telephone = of_tests[1] * of_models[1]
     return [
-        shortness * evidence.scores,
+        of_tests[0] * evidence.scores,
         *of_tests,
         *of_models,
-        of_tests[1] * of_models[1],
+        both_by_telephone,
         *_gallery_terms(evidence.references),
     ]
 

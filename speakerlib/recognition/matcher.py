@@ -76,7 +76,7 @@ class Matcher:
 
     @cached_property
     def _sparing(self) -> NetworkCalibrator | None:
-        """The calibrator, if it can tell when the network has heard enough. A threshold is on the score of all speech."""
+        """The calibrator, if it can tell when the network has heard enough. A threshold is for all the speech."""
         may_stop = self.network and self._listen != "all" and self.policy.threshold is None
         return self.calibrator if may_stop and isinstance(self.calibrator, NetworkCalibrator) else None
 

@@ -46,7 +46,7 @@ def decision_options(job: Job) -> dict[str, Any]:
 def recognizer_of(job: Job) -> "Recognizer":
     from speakerlib.api import Recognizer
 
-    return Recognizer(job.path("models"), system=job.system(), **decision_options(job))
+    return Recognizer(job.path("models"), system=job.system(), listen=job.settings.listen, **decision_options(job))
 
 
 def deciding_recognizer(job: Job) -> "Recognizer":

@@ -80,6 +80,7 @@ class Settings:
     nj: int | None = None
     channel: int | Literal["mix", "each"] | None = None
     conditions: list[str] | Literal["all"] | None = None
+    listen: Literal["as_needed", "all"] = "as_needed"
     sample: bool = False
     cohort_size: int = 256
     top: int = 5
@@ -120,6 +121,7 @@ CHANNEL = Key("channel", "N", "of audio whose channels differ: 0, 1, ... or mix"
 CHANNEL_OR_EACH = Key("channel", "N", f"{CHANNEL.help}; each gives a result for each side of a call")
 CHANNEL_OR_SIDES = Key("channel", "N", "0, 1, ... or mix; by default each side of a call is read from its channel")
 NETWORK = path_key("network", "NAME", "a speaker network: campplus, which is downloaded once, or an ONNX file")
+LISTEN = Key("listen", "as_needed", "or all, which makes the models' network hear all the speech, and takes longer")
 SPEAKERS = Key("speakers", "N", "the number of voices, if you know it; otherwise it is estimated")
 TOP = Key("top", str(Settings.top), "answers for each utterance")
 THRESHOLD = Key("threshold", "X", "decide on the score: below X, the voice is not accepted")
@@ -180,6 +182,7 @@ PREPARE = Key("prepare.KEY", "VALUE", "an option of the corpus")
 # These shape the system that a recipe builds.
 OWN_SYSTEM = for_research(
     *_OWN_FRONT_END,
+    NETWORK,
     *SIMULATION,
     *EM,
     Key("ubm_sizes", "[N,...]", "run everything for each of these em.num_gauss"),

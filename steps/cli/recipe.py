@@ -10,9 +10,11 @@ from speakerlib.gmm.em import Em
 from speakerlib.gmm.model import DiagGmm
 from speakerlib.local import corpus_module
 from speakerlib.local.corpus import Request
+from speakerlib.networks.speaker import open_network
 from speakerlib.pipeline.experiment import Experiment
 from speakerlib.pipeline.plan import Listed, Plan
 from speakerlib.runtime.options import build, checked
+from speakerlib.scorers.learning import inputs_of
 from speakerlib.scorers.registry import chosen_scorer, create_scorer, with_option
 from speakerlib.steps.cli.arguments import Arguments
 from speakerlib.steps.cli.command import corpus_keys
@@ -37,8 +39,10 @@ def corpus_request(job: Job, output: Path) -> tuple[str, Request]:
     for key in corpus_keys():
         require(key.name in taken or key.name not in job.typed, f"the {name} recipe takes no {key.name}=")
     paths = {key: job.path(key) for key in taken if key in job.typed}
+    is_of_vectors = "scorer" in job.chosen and "frames" not in inputs_of(create_scorer(job.config["scorer"]))
+    needs_no_ubm = "ubm" in job.typed or (is_of_vectors and "network" not in job.typed)
     return name, Request(
-        paths, options, "ubm" in job.typed, output.resolve(), jobs=job.settings.nj, channel=job.settings.channel
+        paths, options, needs_no_ubm, output.resolve(), jobs=job.settings.nj, channel=job.settings.channel
     )
 
 
@@ -108,6 +112,8 @@ def experiment_of(job: Job, point: str | None = None) -> Experiment:
     is_tuned = job.config["features"]["name"] == "tuned"
     tuned_scorers = checked(job.config["tuned_scorers"], list[str], "tuned_scorers") if is_tuned else []
     tuned_conditions = checked(job.config["tuned_conditions"], list[str], "tuned_conditions") if is_tuned else []
+    network = open_network(job.word("network")) if "network" in job.typed else None
+    usual = ["vector", *(tuned_scorers or ["gmm"])] if network else tuned_scorers
     plan = Plan(
         name=job.chosen["recipe"],
         command=job.arguments.command_line("run"),
@@ -122,7 +128,7 @@ def experiment_of(job: Job, point: str | None = None) -> Experiment:
         ems=_ems(job),
         cohort_size=job.settings.cohort_size,
         simulation=job.simulation(tuned_conditions),
-        listed=_listed_systems(job, tuned_scorers),
+        listed=_listed_systems(job, usual),
         usual_scorers=tuned_scorers,
         scorers_are_chosen="scorer" in job.chosen or bool(job.config["scorers"]),
         choice=job.system(),
@@ -131,6 +137,7 @@ def experiment_of(job: Job, point: str | None = None) -> Experiment:
         threshold=job.settings.threshold,
         costs=job.costs(),
         study=checked(job.config["study"], str | None, "study"),
+        network=network,
         offers_builtin=_offers_builtin(job),
         redo_before=job.arguments.started if "--force" in job.arguments.flags else 0.0,
     )
