@@ -262,7 +262,9 @@ class Recognizer:
             return write_archive(recordings, out, extractor, matcher, engine or self._engine)
 
     def _extractor(self, matcher: Matcher, speakers: int | None, sample_rate: float | None) -> VoiceprintExtractor:
-        return VoiceprintExtractor(builtin, matcher.directory.front_end, self._channel, speakers, sample_rate)
+        return VoiceprintExtractor(
+            builtin, matcher.directory.front_end, self._channel, speakers, sample_rate, matcher.network
+        )
 
     def search(
         self,

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from speakerlib.audio.reading import naming
 from speakerlib.diarization.segments import Segment
-from speakerlib.diarization.voiceprints import VoiceprintExtractor, Voiceprints, linked
+from speakerlib.diarization.voiceprints import VoiceprintExtractor, Voiceprints, linked, served
 from speakerlib.errors import AudioError, DamagedStoreError, InputError, require
 from speakerlib.recognition.background import CalibratedBackground
 from speakerlib.runtime.engine import Engine
@@ -40,7 +40,7 @@ class Entry(Struct):
 
 class Index(Struct):
     format: int = _FORMAT
-    front_end: str = ""  # The fingerprint of the one that the voiceprints serve, beside the background's.
+    front_end: str = ""  # The models' front end and network, which the voiceprints have `served`.
     numbers_given: int = 0  # None is given again, even if its person has gone.
     recordings: dict[str, Entry] = {}  # By absolute path.
 
@@ -93,7 +93,7 @@ class Archive:
                 stream.write(checksum(content).encode() + content)
         self._number(list(entries.values()), extractor.background())
         self.index.recordings = entries
-        self.index.front_end = fingerprint(extractor.front_end)
+        self.index.front_end = served(extractor.front_end, extractor.network)
         return errors
 
     def _entry(self, file: str, settings: str) -> Entry | AudioError:

@@ -13,13 +13,12 @@ from speakerlib.data.speech import Audio
 from speakerlib.diarization.archive import INDEX, Archive
 from speakerlib.diarization.naming import in_an_archive
 from speakerlib.diarization.segments import pair_llr
-from speakerlib.diarization.voiceprints import Voiceprint, VoiceprintExtractor, Voiceprints
+from speakerlib.diarization.voiceprints import Voiceprint, VoiceprintExtractor, Voiceprints, served
 from speakerlib.errors import AudioError, require
 from speakerlib.recognition.background import CalibratedBackground
 from speakerlib.recognition.matcher import Matcher
 from speakerlib.recognition.policy import Decision, Match, Policy
 from speakerlib.runtime.engine import batched
-from speakerlib.runtime.files import fingerprint
 
 _LEAST_RATIO = -1.0
 _MOST_LINKED = 128  # The best voices, which are compared with each other.
@@ -84,7 +83,7 @@ def search_archive(matcher: Matcher, speaker: str, folder: Path, background: Cal
     front_end = matcher.directory.front_end
     needs_own_features = front_end != background.front_end
     require(
-        not needs_own_features or archive.index.front_end == fingerprint(front_end),
+        not (needs_own_features or matcher.network) or archive.index.front_end == served(front_end, matcher.network),
         f"{folder} lacks what these models need; run timeline with models={matcher.directory.folder} out={folder} once",
     )
     stored = ((Path(file), archive.voiceprints(entry)) for file, entry in archive.index.recordings.items())

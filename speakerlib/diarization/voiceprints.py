@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from speakerlib.audio.reading import Channel, name_of, naming
 from speakerlib.data.speech import Audio, opened
+from speakerlib.data.vectors import vector_of
 from speakerlib.diarization.conversation import FRAME_SECONDS, Conversation, features_at
 from speakerlib.diarization.excerpts import spoken_alone
 from speakerlib.diarization.segments import Clusterer, Segment
@@ -17,12 +18,14 @@ from speakerlib.errors import AudioError
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.frontend.speech import Speech
 from speakerlib.kernels.buffers import aligned_copy
+from speakerlib.networks.speaker import SpeakerNetwork
 from speakerlib.recognition.background import CalibratedBackground
 from speakerlib.recognition.policy import FEWEST_FRAMES
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import fingerprint
 
 _KEPT_FRAMES = 2000  # More of a voice hardly changes an answer, and would slow every search down.
+_EMBEDDED_FRAMES = 1000
 _SAME_PERSON = 2.0  # Of `segments.pair_llr`. Two people with one label do more harm than one person with two.
 
 
@@ -47,11 +50,13 @@ class Voiceprint(Struct):
     turns: list[tuple[float, float]]
     features: Features  # By the background's front end.
     for_models: Features | None = None  # By the models' front end, if that is another.
+    vector: list[float] | None = None  # By the models' network, if they have one.
 
     def speech(self, needs_own_features: bool) -> Speech:
         """Returns it as models take it. They may need the features of a front end of their own."""
         features = self.for_models if needs_own_features and self.for_models else self.features
-        return Speech.of_frames(features.frames())
+        vector = None if self.vector is None else np.array(self.vector, np.float32)
+        return Speech.of_frames(features.frames())._replace(vector=vector)
 
     def segment(self, background: CalibratedBackground) -> Segment:
         return Segment(background.statistics([self.features.frames()])[0])
@@ -71,16 +76,21 @@ class VoiceprintExtractor:
     channel: Channel
     speakers: int | None = None  # In each recording, if that is known.
     sample_rate: float | None = None
+    network: SpeakerNetwork | None = None  # That of the models.
 
     def settings(self) -> str:
         """Returns a fingerprint of what the voiceprints depend on, beside the audio."""
-        return fingerprint(self.background().front_end, self.front_end, self.channel, self.speakers)
+        return fingerprint(
+            self.background().front_end, served(self.front_end, self.network), self.channel, self.speakers
+        )
 
     def __call__(self, audio: Audio, engine: Engine | None = None) -> Voiceprints | AudioError:
         """Returns the error of a bad recording, so that it stops no other."""
         try:
             with opened(audio, self.sample_rate) as source:
-                conversation = Conversation.of(source, self.channel, self.background(), self.front_end)
+                conversation = Conversation.of(
+                    source, self.channel, self.background(), self.front_end, bool(self.network)
+                )
             with naming(name_of(audio)):
                 return self._voiceprints(conversation, engine or Engine(1))
         except AudioError as error:
@@ -103,8 +113,16 @@ class VoiceprintExtractor:
             voiceprint = Voiceprint(channel, times, Features.of(features_at(side, positions, front_end)))
             if self.front_end != front_end:
                 voiceprint.for_models = Features.of(conversation.speech(channel, positions).frames)
+            if self.network:
+                heard = conversation.speech(channel, spread(positions, _EMBEDDED_FRAMES))
+                voiceprint.vector = vector_of(self.network, heard).tolist()
             prints.append(voiceprint)
         return Voiceprints(conversation.seconds, prints)
+
+
+def served(front_end: FrontEnd, network: SpeakerNetwork | None) -> str:
+    """Returns a fingerprint of what some models need of a voiceprint."""
+    return fingerprint(front_end, network and network.digest)
 
 
 def _within(positions: np.ndarray, turns: Sequence[Turn]) -> np.ndarray:

@@ -71,7 +71,11 @@ def test_an_unknown_network_gives_scores_from_its_own_copy(network, voices, cli)
     assert recognizer.embed(files[0]).shape == (32,)
     deciding = Recognizer("home", threshold=match.score - 0.2)
     assert [turn.speaker for turn in deciding.timeline(files[0], speakers=1)][:1] == [name]
-    assert deciding.search(name, files[:1])
+    speakerlib.archive(files[:1], "archive")
+    with pytest.raises(speakerlib.InputError, match="lacks what these models need"):
+        deciding.search(name, data="archive")
+    deciding.archive(files[:1], "archive")
+    assert deciding.search(name, data="archive")[0].score == deciding.search(name, files[:1])[0].score
     stream = deciding.stream(16000)
     stream.feed(soundfile.read(files[0])[0])
     assert stream.match().candidate in voices
