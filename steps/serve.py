@@ -22,25 +22,27 @@ _KEYS = (
 def serve(job: Job) -> None:
     from speakerlib import blind
     from speakerlib.api import Recognizer
+    from speakerlib.builtin import known_network
     from speakerlib.steps.cli.answers import decision_options
+    from speakerlib.store.directory import reading
 
     try:
         from speakerlib.service import app, server, uploads, warming, workers
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"serve needs the serve extra, since {error.name} is missing: pip install '.[serve]'"
-        ) from None
+        raise InputError(f"serve needs its extra, as {error.name} is missing: pip install '.[serve]'") from None
 
     settings = job.settings
     require(settings.max_mb > 0 and settings.max_seconds > 0, "max_mb and max_seconds must be above 0")
     token = os.fsencode(os.environ.get(server.TOKEN_VARIABLE, "")).strip()
     options: dict[str, Any] = decision_options(job) | {"nj": 1}  # The requests are what runs in parallel.
     people_for = partial(Recognizer, job.path("models"), system=job.system(), listen=settings.listen, **options)
-    compare = partial(blind.compare, **options)
     logging.getLogger("speakerlib").setLevel(logging.ERROR)  # Remarks on single recordings are in the answers.
     with server.listen(job.word("host") if "host" in job.typed else _HOST.value, settings.port, token) as listener:
         people = people_for()
-        warming.warm_up(people, compare)
+        network: Any = reading(job.path("models"), lambda directory: directory.network)
+        # A network without a shipped calibration could not decide a comparison.
+        compare = partial(blind.compare, network=network if network and known_network(network) else None, **options)
+        warming.warm_up(people, compare, network)
         threads = workers.Workers(job.engine.jobs, settings.max_seconds)
         service = app.create_app(people, people_for, compare, uploads.Uploads(settings.max_mb), threads)
         server.run(service, listener, token)

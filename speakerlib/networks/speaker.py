@@ -108,8 +108,10 @@ def network_of(content: bytes, name: str) -> SpeakerNetwork:
     return SpeakerNetwork(content, name)
 
 
-def open_network(name: NetworkName) -> SpeakerNetwork:
-    """Returns the network that a user has named with network=."""
+def open_network(name: NetworkName | SpeakerNetwork) -> SpeakerNetwork:
+    """Returns the network that a user has named with network=. One that is loaded already is returned as it is."""
+    if isinstance(name, SpeakerNetwork):
+        return name
     require(isinstance(name, str | os.PathLike), f"network= takes {CAMPPLUS} or an ONNX file, not {name!r}")
     runtime()  # Nothing is downloaded that could not be run.
     return _published(CAMPPLUS) if name == CAMPPLUS else _in_file(os.path.abspath(name), stamp(os.fspath(name)))

@@ -1,9 +1,10 @@
-"""Loads all that a first request would wait for: the gallery's tables, the kernels and the decoders."""
+"""Loads all that a first request would wait for: the gallery's tables, its network, the kernels and the decoders."""
 
 import io
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import soundfile
 
@@ -27,13 +28,13 @@ def _ask_all(people: Recognizer, audio: bytes) -> None:
         people.timeline(audio)
 
 
-def warm_up(people: Recognizer, compare: Callable[[bytes, bytes], object]) -> None:
+def warm_up(people: Recognizer, compare: Callable[[bytes, bytes], object], network: Any) -> None:
     """Puts every kind of question once, and changes nothing. Raises InputError for models that cannot answer."""
     audio = _as_file("WAV")
     compare(audio, _as_file("FLAC"))
     people.features(audio)
     with tempfile.TemporaryDirectory() as folder:
         # Adding is rehearsed in a gallery of its own, which also stands in for an empty one.
-        scratch = Recognizer.create(folder, nj=1)
+        scratch = Recognizer.create(folder, network=network, listen="all", nj=1)
         scratch.add("someone", audio)
         _ask_all(people if people.speakers else scratch, audio)

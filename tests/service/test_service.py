@@ -23,6 +23,7 @@ from helpers import SPEAKERLIB, snapshot, write
 from manual import BLOCK, text_of
 from speakerlib import Recognizer
 from speakerlib.store.editing import writing
+from tiny_network import write_network
 
 TOKEN = "the-token-of-this-test"
 FORM = {"Content-Type": "multipart/form-data; boundary=cut-here"}
@@ -221,14 +222,17 @@ def test_the_manuals_requests_succeed(service, take):
         assert json.loads(subprocess.check_output(command, shell=True))
 
 
-def test_a_token_an_empty_gallery_and_a_clean_stop(here, take):
-    Recognizer.create("home")
+def test_a_token_an_empty_gallery_with_a_network_and_a_clean_stop(here, take):
+    Recognizer.create("home", network=write_network(here / "tiny.onnx"))
     allowed = {"Authorization": f"Bearer {TOKEN}"}
     with serving(here, token=TOKEN) as service:
         for headers in ({}, {"Authorization": "Bearer wrong\xe9"}, {"Authorization": TOKEN}):
             service("GET /openapi.json", headers=headers, status=401)
         assert service("GET /speakers", headers=allowed | {"Host": "voices.example"}) == {"speakers": []}
         assert "no speaker is enrolled" in service("POST /identify", take(0, 0), allowed, status=400)
+        service("POST /speakers", take(1, 0), allowed, speaker="Ben")
+        answer = service("POST /verify", take(1, 1), allowed, speaker="Ben")
+        assert answer["score"] == pytest.approx(Recognizer("home").verify("Ben", take(1, 1)).score)
         with service.connect() as connection:
             audio = take(0, 0)
             connection.request("POST", "/speakers?speaker=Ana", audio[:99], allowed | {"Content-Length": len(audio)})
@@ -239,7 +243,7 @@ def test_a_token_an_empty_gallery_and_a_clean_stop(here, take):
             assert connection.getresponse().status == 200
         assert service.process.communicate() == ("", "")
         assert service.process.returncode == 0
-    assert Recognizer("home").speakers == ["Ana"]
+    assert Recognizer("home").speakers == ["Ana", "Ben"]
 
 
 def test_what_stops_it_from_starting(cli, service, monkeypatch):
