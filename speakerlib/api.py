@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -13,15 +14,16 @@ from speakerlib.audio.folders import with_folders_opened
 from speakerlib.audio.reading import Channel, list_of, name_of
 from speakerlib.builtin import builtin, known_network
 from speakerlib.data.names import display_name, speaker_id
-from speakerlib.data.speech import Audio, extract_speech, opened, speech_of_voice
+from speakerlib.data.speech import Audio, extract_speech, only_side, opened, speech_of_voice
 from speakerlib.data.vectors import vector_of
-from speakerlib.diarization.conversation import Conversation
+from speakerlib.diarization.conversation import Conversation, is_mostly_music
 from speakerlib.diarization.excerpts import samples_of_voice
 from speakerlib.diarization.searching import Hits, search_archive, search_recordings
 from speakerlib.diarization.several_voices import has_several_voices
 from speakerlib.diarization.stream import Stream, latest_match
 from speakerlib.diarization.turns import checked_count, named_turns
 from speakerlib.diarization.voiceprints import VoiceprintExtractor
+from speakerlib.diarization.windows import Networks, open_networks
 from speakerlib.errors import AudioError, InputError, as_input_errors, printable, require
 from speakerlib.evaluation.detection import Costs
 from speakerlib.frontend.settings import FrontEnd
@@ -158,9 +160,13 @@ class Recognizer:
 
         return read
 
-    def _conversation(self, matcher: Matcher, sample_rate: float | None, audio: Audio) -> Conversation:
+    def _conversation(
+        self, matcher: Matcher, sample_rate: float | None, audio: Audio, networks: Networks | None = None
+    ) -> Conversation:
         with opened(audio, sample_rate) as source:
-            return Conversation.of(source, self._channel, builtin(), matcher.directory.front_end, bool(matcher.network))
+            return Conversation.of(
+                source, self._channel, builtin(), matcher.directory.front_end, bool(matcher.network), networks
+            )
 
     @property
     def speakers(self) -> list[str]:
@@ -238,12 +244,19 @@ class Recognizer:
         with self._within_nj:
             return answer_all(self._reader(matcher, sample_rate), decide, list_of(recordings), self._engine)
 
-    def timeline(self, audio: Audio, sample_rate: float | None = None, *, speakers: int | None = None) -> Timeline:
-        """Says who speaks when. Strangers are numbered. `speakers` is the number of voices, if it is known."""
+    def timeline(
+        self,
+        audio: Audio,
+        sample_rate: float | None = None,
+        *,
+        speakers: int | None = None,
+        segmenter: NetworkName | None = None,
+    ) -> Timeline:
+        """Says who speaks when. Strangers are numbered. `speakers` and `segmenter` are as in `diarize`."""
         speakers = checked_count(speakers)
         matcher = self._naming()
         with self._within_nj:
-            conversation = self._conversation(matcher, sample_rate, audio)
+            conversation = self._conversation(matcher, sample_rate, audio, open_networks(matcher.network, segmenter))
             turns = named_turns(matcher, conversation, speakers)
         return Timeline.of(turns, conversation.seconds, audio, sample_rate, str(self._folder_as_given))
 
@@ -254,10 +267,12 @@ class Recognizer:
         *,
         speakers: int | None = None,
         engine: Engine | None = None,
+        segmenter: NetworkName | None = None,
     ) -> Timelines:
         """Writes the timelines of files and folders as a data directory, or brings one up to date, and returns them."""
         matcher = self._naming()
         extractor = self._extractor(matcher, checked_count(speakers), None)
+        extractor = replace(extractor, networks=open_networks(matcher.network, segmenter))
         with self._within_nj:
             return write_archive(recordings, out, extractor, matcher, engine or self._engine)
 
@@ -331,7 +346,12 @@ class Recognizer:
             source, rate = audio, sample_rate
             if parts[number]:
                 source, rate = samples_of_voice(audio, sample_rate, self._channel, parts[number])
-            speech = speech_of_voice(source, rate, front_end, self._channel, simulation, has_network)
+            with opened(source, rate) as sound:
+                sides = extract_speech(sound, front_end, self._channel, simulation, keep_samples=has_network)
+                speech = only_side(sides, sound.name)
+                is_music = is_mostly_music(builtin(), sound, speech, front_end, self._channel)
+            problem = f"{name_of(audio) or 'the audio'} is mostly music; nothing was added"
+            require(not is_music, problem, AudioError)
             problem = f"{name_of(audio) or 'the audio'} holds no speech; nothing was added"
             require(speech.speech_frames >= FEWEST_FRAMES, problem, AudioError)
             return people.NewRecording(name_of(audio), speech)

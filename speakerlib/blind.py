@@ -14,6 +14,7 @@ from speakerlib.diarization.conversation import Conversation
 from speakerlib.diarization.grouping import Grouping, Member
 from speakerlib.diarization.turns import blind_turns, checked_count
 from speakerlib.diarization.voiceprints import VoiceprintExtractor
+from speakerlib.diarization.windows import open_networks
 from speakerlib.networks.speaker import NetworkName, open_network
 from speakerlib.recognition.comparison import Comparison, compare_by_network, compare_speech
 from speakerlib.recognition.policy import DECISION_PRIOR, Policy
@@ -65,13 +66,19 @@ def diarize(
     speakers: int | None = None,
     channel: Channel = None,
     nj: int | None = None,
+    network: NetworkName | None = None,
+    segmenter: NetworkName | None = None,
 ) -> Timeline:
-    """Says who speaks when, as numbered voices. `speakers` is their number, if it is known."""
+    """Says who speaks when, as numbered voices. `speakers` is their number, if it is known.
+
+    With a speaker `network`, a segmentation network finds speech and overlap: `segmenter`, or else the published one.
+    """
     speakers = checked_count(speakers)
     channel = checked(channel, Channel, "channel")
     engine = Engine(checked(nj, int | None, "nj"))
+    networks = open_networks(network, segmenter)
     with opened(audio, sample_rate) as source:
-        conversation = Conversation.of(source, channel, builtin(), builtin().front_end)
+        conversation = Conversation.of(source, channel, builtin(), builtin().front_end, networks=networks)
     with one_blas_thread:
         return Timeline.of(blind_turns(conversation, speakers, engine), conversation.seconds, audio, sample_rate)
 
@@ -84,10 +91,21 @@ def archive(
     channel: Channel = None,
     nj: int | None = None,
     engine: Engine | None = None,
+    network: NetworkName | None = None,
+    segmenter: NetworkName | None = None,
 ) -> Timelines:
     """Writes the timelines of files and folders as a data directory, or brings one up to date, and returns them."""
     channel = checked(channel, Channel, "channel")
-    extractor = VoiceprintExtractor(builtin, builtin().front_end, channel, checked_count(speakers))
+    networks = open_networks(network, segmenter)
+    extractor = VoiceprintExtractor(
+        builtin,
+        builtin().front_end,
+        channel,
+        checked_count(speakers),
+        None,
+        networks.speaker if networks else None,
+        networks,
+    )
     with one_blas_thread:
         return write_archive(recordings, out, extractor, None, engine or Engine(checked(nj, int | None, "nj")))
 

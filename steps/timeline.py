@@ -31,7 +31,10 @@ _OUT = keys.out_file(
 _TRANSCRIPT = keys.path_key(
     "transcript", "FILE", "SRT, WebVTT or Whisper's JSON, to write with its speakers as .srt, .vtt or .json"
 )
-_OPTIONS = [_OUT, _TRANSCRIPT, keys.SPEAKERS, keys.CHANNEL_OR_SIDES, keys.ENGINE]
+_SEGMENTER = keys.path_key(
+    "segmenter", "FILE", "with a speaker network, pyannote's segmentation-3.0 as ONNX; by default it is downloaded once"
+)
+_OPTIONS = [_OUT, _TRANSCRIPT, keys.SPEAKERS, keys.CHANNEL_OR_SIDES, keys.ENGINE, _SEGMENTER]
 
 
 def _recording(job: Job) -> "Audio":
@@ -91,6 +94,7 @@ def blind(job: Job) -> None:
     from speakerlib.blind import archive, diarize
 
     options: dict[str, Any] = {key: getattr(job.settings, key) for key in ("speakers", "channel", "nj")}
+    options |= {key: job.word(key) for key in ("network", "segmenter") if key in job.typed}
     with job.timed():
         if has_many_recordings(job.arguments):
             _report_archive(job, partial(archive, engine=job.engine, **options))
@@ -102,11 +106,12 @@ def enrolled(job: Job) -> None:
     from speakerlib.steps.cli.answers import recognizer_of
 
     people = recognizer_of(job)
+    options: dict[str, Any] = {"speakers": job.settings.speakers, "segmenter": job.optional("segmenter")}
     with job.timed():
         if has_many_recordings(job.arguments):
-            _report_archive(job, partial(people.archive, speakers=job.settings.speakers, engine=job.engine))
+            _report_archive(job, partial(people.archive, engine=job.engine, **options))
         else:
-            _report(job, partial(people.timeline, speakers=job.settings.speakers))
+            _report(job, partial(people.timeline, **options))
 
 
 COMMAND = Command(
@@ -117,7 +122,7 @@ COMMAND = Command(
     "throughout, which search data= reads, and which a later run brings up to date. "
     "Without a network, speech that overlaps on one channel gets one name.",
     [
-        Form(blind, [_FILE], _OPTIONS),
+        Form(blind, [_FILE], [*_OPTIONS, keys.NETWORK]),
         Form(enrolled, [_FILE, keys.MODELS], [*_OPTIONS, *keys.DECISION, keys.LISTEN, *keys.SYSTEM]),
     ],
     group=CONVERSATIONS,

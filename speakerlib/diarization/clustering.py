@@ -18,6 +18,11 @@ def ward(products: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return (2 * products - (squares + squares[:, None])) * pair_weights(weights)
 
 
+def least_harm(llrs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For similarities that are log odds. Pairs are closest if little speech would likely get a wrong name."""
+    return -np.logaddexp(0, -llrs) * pair_weights(weights)
+
+
 def pair_weights(weights: np.ndarray) -> np.ndarray:
     """How much a difference between each two means counts."""
     return weights * weights[:, None] / (weights + weights[:, None])

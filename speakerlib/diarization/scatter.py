@@ -14,6 +14,7 @@ from speakerlib.kernels.scatters import block_scatters, merging_losses, rows_siz
 PRIOR_FRAMES = 100  # Each Gaussian is drawn towards that of the whole recording by so many frames.
 _NOISE_FRAMES = 200  # Below so many, chance alone sets how far two Gaussians lie apart.
 _RIDGE = 1e-6  # Of the total variance, so that rounding cannot make a flat direction negative.
+_EFFORT_CEPSTRA = 3  # The first cepstra follow a speaker's effort and distance as much as their voice.
 _LAG = 4  # Frames.
 _CLEAN_PERSISTENCE = 0.46
 
@@ -103,3 +104,15 @@ def _distances(scatters: np.ndarray, overall: np.ndarray) -> np.ndarray:
     space = scratch(factor_size(len(overall)))
     merging_losses(np.ascontiguousarray(scatters, np.float32), PRIOR_FRAMES * overall, space, lost)
     return np.maximum(lost, 1) / (_NOISE_FRAMES + pair_weights(counts(scatters)))
+
+
+def mean_distances(scatters: np.ndarray) -> np.ndarray:
+    """For each pair, the squared Mahalanobis distance between the means, which depend least on what was said."""
+    kept = scatters[:, _EFFORT_CEPSTRA:, _EFFORT_CEPSTRA:]
+    sums = kept[:, -1, :-1]
+    means = sums / counts(kept).clip(1)[:, None]
+    centred = kept[:, :-1, :-1] - sums[:, :, None] * means[:, None] + PRIOR_FRAMES * np.eye(sums.shape[1])
+    precisions = np.linalg.inv(centred) * (counts(kept) + PRIOR_FRAMES)[:, None, None]
+    differences = means[:, None] - means
+    one_way = np.sum(differences @ precisions * differences, axis=2)
+    return np.sqrt(one_way * one_way.T)

@@ -4,19 +4,16 @@ import numpy as np
 
 from speakerlib.diarization import scatter
 from speakerlib.diarization.clustering import closest_pairs, clusters, renumbered, ward
+from speakerlib.diarization.tuning import Tuning
 from speakerlib.kernels.viterbi import best_path
 
 BLOCK_FRAMES = 20  # A voice can change only between blocks.
 
 _SEED_BLOCKS = 5  # The first clusters are made of stretches of so many blocks...
-_SEEDS_PER_PART = 5  # ...and have about so many of them each.
+_SEEDS_PER_PART = 3  # ...and have at least so many of them each.
 _SEED_PRIOR_FRAMES = 45
-_MOST_PARTS = 14
-_PARTS_OF_A_CLIP = 5  # Even a few seconds may hold several people, so their parts get fewer seeds.
-_FEWEST_SEEDS = 2
-_CHANGE_COST = 120.0  # In log likelihood. After a pause it is half.
+MOST_PARTS = 14
 _OVERFIT = 600.0  # A Gaussian of n frames fits its own by about this / n too well, per frame.
-_SAME_DISTANCE = 1.5
 _SMALLEST_PART = 60  # Frames. A few odd sounds are no voice.
 _PASSES = 3
 
@@ -31,23 +28,26 @@ def block_starts(positions: np.ndarray) -> np.ndarray:
     return np.append(runs[run_of_block] + within * lengths[run_of_block] // blocks[run_of_block], len(positions))
 
 
-def parts_of(blocks: np.ndarray, follows_pause: np.ndarray, unit: float, fewest: int) -> np.ndarray:
-    """A label for each block, from their scatters. No parts are merged below the `fewest`."""
-    change_costs = np.where(follows_pause, _CHANGE_COST / 2, _CHANGE_COST)
-    labels = _first_guess(blocks, fewest)
+def parts_of(blocks: np.ndarray, follows_pause: np.ndarray, unit: float, tuning: Tuning) -> np.ndarray:
+    """Returns a label for each block, from their scatters."""
+    change_costs = np.where(follows_pause, tuning.change_cost / 2, tuning.change_cost)
+    labels = _first_guess(blocks)
     for _ in range(_PASSES):
-        labels = _resegmented(blocks, labels, change_costs, fewest)
-    while (count := labels.max() + 1) > fewest:
-        ones, others = closest_pairs(-scatter.distances(scatter.pooled(blocks, labels)), -_SAME_DISTANCE * unit)
+        labels = _resegmented(blocks, labels, change_costs)
+    while labels.any():
+        parts = scatter.pooled(blocks, labels)
+        have_one_mean = scatter.mean_distances(parts) < tuning.same_mean_distance * unit**2
+        closeness = np.where(have_one_mean, -scatter.distances(parts), -np.inf)
+        ones, others = closest_pairs(closeness, -tuning.same_distance * unit)
         if not len(ones):
             break
-        merged = np.arange(count)
-        merged[others[: count - fewest]] = ones[: count - fewest]
-        labels = _resegmented(blocks, renumbered(merged[labels]), change_costs, fewest)
+        merged = np.arange(labels.max() + 1)
+        merged[others] = ones
+        labels = _resegmented(blocks, renumbered(merged[labels]), change_costs)
     return labels
 
 
-def _first_guess(blocks: np.ndarray, fewest: int) -> np.ndarray:
+def _first_guess(blocks: np.ndarray) -> np.ndarray:
     count = max(1, len(blocks) // _SEED_BLOCKS)
     seeds = np.minimum(np.arange(len(blocks)) // _SEED_BLOCKS, count - 1)
     if count == 1:
@@ -58,20 +58,18 @@ def _first_guess(blocks: np.ndarray, fewest: int) -> np.ndarray:
     vectors = np.linalg.inv(moments + np.eye(moments.shape[-1], dtype=np.float32)).reshape(count, -1)
     vectors -= vectors.mean(axis=0)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12
-    at_least = max(2 * fewest, min(_PARTS_OF_A_CLIP, count // _FEWEST_SEEDS))
-    parts = max(at_least, min(_MOST_PARTS, count // _SEEDS_PER_PART))
+    parts = min(MOST_PARTS, max(2, count // _SEEDS_PER_PART))
     return clusters(vectors @ vectors.T, np.ones(count), ward, parts)[seeds]
 
 
-def _resegmented(blocks: np.ndarray, labels: np.ndarray, change_costs: np.ndarray, fewest: int) -> np.ndarray:
+def _resegmented(blocks: np.ndarray, labels: np.ndarray, change_costs: np.ndarray) -> np.ndarray:
     """By the Viterbi algorithm, with a Gaussian for each part."""
     models = scatter.pooled(blocks, labels)
     is_large = scatter.counts(models) >= _SMALLEST_PART
-    if is_large.sum() >= fewest:
+    if is_large.any():
         models = models[is_large]
     totals = scatter.log_likelihoods(blocks, models)
     totals -= scatter.counts(blocks)[:, None] * _OVERFIT / (scatter.counts(models) + scatter.PRIOR_FRAMES)
     path = np.empty(len(blocks), np.int64)
     best_path(change_costs, totals, path)
-    path = renumbered(path)
-    return path if path.max() + 1 >= min(fewest, len(models)) else labels
+    return renumbered(path)

@@ -1,6 +1,8 @@
 """Separates the voices of a recording, without knowing whose they are."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -8,31 +10,36 @@ import numpy as np
 
 from speakerlib.diarization import scatter
 from speakerlib.diarization.conversation import Conversation, cepstra_at, features_at
-from speakerlib.diarization.segmentation import block_starts, parts_of
+from speakerlib.diarization.repeats import originals
+from speakerlib.diarization.segmentation import MOST_PARTS, block_starts, parts_of
 from speakerlib.diarization.segments import Clusterer, Segment
+from speakerlib.diarization.tuning import TUNED, Tuning
+from speakerlib.diarization.windows import Networks, speakers_in
 from speakerlib.errors import require
 from speakerlib.frontend.speech import Speech
+from speakerlib.networks.segmentation import WINDOW_FRAMES
 from speakerlib.recognition.background import CalibratedBackground
 from speakerlib.recognition.policy import FEWEST_FRAMES
 from speakerlib.runtime.engine import Engine
 
-# Thresholds of `segments.pair_llr`.
+# Thresholds of `segments.pair_llr`, counted from `Tuning.same_voice`.
 SAME_VOICE = 0.0
 SURELY_SAME = 2.0  # For voices that will be tried on enrolled people, where a mixture is worse than a fragment.
-MAYBE_SAME = -1.0  # Where one person is expected.
+MAYBE_SAME = -0.2  # Where one person is expected.
 _ON_ONE_SIDE = -3.0
 
 _CHUNK_FRAMES = 24_000  # Of speech. A longer recording is segmented a chunk at a time.
 _WHITENING_FRAMES = 20_000
 _SEGMENT_FRAMES = 1500  # More of a part adds little to what is known of its voice.
 _RUN_FRAMES = 500
-_SECOND_ROUND_FRAMES = 6000
+_CROWDED_PARTS = MOST_PARTS - 3
 _AUDIBLE_BELOW = 9.0  # In log energy: 39 dB.
 
 
 class Voice(NamedTuple):
     positions: np.ndarray  # The number of each of its frames in the recording.
     segment: Segment  # What is known of its sound.
+    spoken: np.ndarray | None = None  # Where a network has heard it, which includes overlap.
 
     @property
     def channel(self) -> int | None:
@@ -78,18 +85,26 @@ class Parts(NamedTuple):
     scatters: np.ndarray
 
 
-def cut(chunk: Chunk, fewest: int = 1) -> Parts:
+def cut(chunk: Chunk, tuning: Tuning = TUNED) -> Parts:
     side, positions, whitener, unit = chunk
     starts = block_starts(positions)
     audible = _audible(side, positions)
     audible_starts = np.append(np.searchsorted(audible, positions[starts[:-1]]), len(audible))
     blocks = scatter.scatters_of(cepstra_at(side, audible), audible_starts, whitener)
     follows_pause = np.diff(positions, prepend=-2)[starts[:-1]] > 1
-    labels = parts_of(blocks, follows_pause, unit, fewest)
+    labels = parts_of(blocks, follows_pause, unit, tuning)
 
     of_frames = labels.repeat(np.diff(starts))
     own = [positions[of_frames == label] for label in range(labels.max() + 1)]
     return Parts(chunk, own, scatter.pooled(blocks, labels))
+
+
+def _turns_in(positions: np.ndarray, chunk: Chunk) -> tuple[tuple[int, int], ...]:
+    """Returns the first and the last frame of each stretch in which no other part of the chunk is heard."""
+    breaks = np.flatnonzero(np.diff(chunk.positions.searchsorted(positions)) > 1)
+    return tuple(
+        zip(positions[np.append(0, breaks + 1)].tolist(), positions[np.append(breaks, -1)].tolist(), strict=True)
+    )
 
 
 def as_voices(background: CalibratedBackground, parts: Parts, is_only_chunk: bool) -> list[Voice]:
@@ -101,48 +116,106 @@ def as_voices(background: CalibratedBackground, parts: Parts, is_only_chunk: boo
         excerpts = [spread(positions, _SEGMENT_FRAMES) for positions in parts.positions]
         statistics = background.statistics([features_at(side, own, background.front_end) for own in excerpts])
     return [
-        Voice(positions, Segment(packed, own, side.channel, parts.chunk.unit))
+        Voice(positions, Segment(packed, own, side.channel, parts.chunk.unit, _turns_in(positions, parts.chunk)))
         for positions, packed, own in zip(parts.positions, statistics, parts.scatters, strict=True)
     ]
 
 
+def _cut_by_gaussians(conversation: Conversation, chunk: Chunk, is_only_chunk: bool) -> list[Voice]:
+    parts = cut(chunk, conversation.tuning)
+    if len(parts.positions) < _CROWDED_PARTS or len(chunk.positions) < _CHUNK_FRAMES // 8:
+        return as_voices(conversation.background, parts, is_only_chunk)
+    # So many parts have stayed apart that there may be more voices than parts.
+    halves = [chunk._replace(positions=half) for half in np.array_split(chunk.positions, 2)]
+    return [voice for half in halves for voice in _cut_by_gaussians(conversation, half, False)]
+
+
+def _cut_by_networks(
+    background: CalibratedBackground, networks: Networks, chunk: Chunk, owners: np.ndarray, window: int
+) -> list[Voice]:
+    speakers = speakers_in(networks, chunk.side, owners, window)
+    if not speakers:
+        return []
+    own = [speaker.positions for speaker in speakers]
+    starts = np.cumsum([0, *map(len, own)])
+    scatters = scatter.scatters_of(cepstra_at(chunk.side, np.concatenate(own)), starts, chunk.whitener)
+    voices = as_voices(background, Parts(chunk, own, scatters), False)
+    return [
+        Voice(positions, replace(voice.segment, vector=vector), spoken)
+        for voice, (spoken, positions, vector) in zip(voices, speakers, strict=True)
+    ]
+
+
+def parts_in(conversation: Conversation, sides: list[Speech], engine: Engine) -> Iterator[Voice]:
+    """Yields parts that each hold one voice. A voice may be spread over many of them."""
+    if not conversation.networks:
+        chunks = [chunk for side in sides for chunk in chunks_of(side)]
+        cutter = partial(_cut_by_gaussians, conversation, is_only_chunk=len(chunks) == 1)
+        yield from chain.from_iterable(engine.map(cutter, chunks, "separating" if len(chunks) > 1 else ""))
+        return
+    for side in sides:
+        owners = np.zeros(len(side.positions), int)
+        for number, voice in enumerate(
+            separate(replace(conversation, sides=[side], networks=None, tuning=TUNED), engine)
+        ):
+            owners[side.positions.searchsorted(voice.positions)] = number
+        whole = chunks_of(side)[0]._replace(positions=side.positions)
+        in_window = partial(_cut_by_networks, conversation.background, conversation.networks, whole, owners)
+        yield from chain.from_iterable(engine.map(in_window, np.unique(side.positions // WINDOW_FRAMES), "separating"))
+
+
 def merged(
-    background: CalibratedBackground, parts: Iterable[Voice], speakers: int | None, threshold: float
+    background: CalibratedBackground,
+    parts: Iterable[Voice],
+    speakers: int | None,
+    threshold: float,
+    tuning: Tuning = TUNED,
 ) -> list[Voice]:
     """Joins the parts of each person, and returns the people in the order in which they first speak."""
     positions: list[np.ndarray] = []
+    spoken: list[np.ndarray] = []
 
     def segments() -> Iterator[Segment]:
         for part in parts:
             positions.append(part.positions)
+            spoken.append(part.positions if part.spoken is None else part.spoken)
             yield part.segment
 
-    clusterer = Clusterer(background, segments(), speakers, threshold)
-    if sum(map(len, positions)) > _SECOND_ROUND_FRAMES:
-        clusterer.merge()  # Much speech of one voice falls into groups of parts that match only as wholes.
+    least = threshold + tuning.same_voice + (tuning.counted_caution if speakers else 0)
+    clusterer = Clusterer(background, segments(), None, least, tuning)
+    if threshold <= SAME_VOICE:  # A caller with a higher one prefers fragments to mixtures.
+        clusterer.absorb_scraps()
+    if speakers:  # Fewer voices are not split further, since those who are missing have mostly said next to nothing.
+        clusterer.merge(down_to=speakers)
     voices = []
     for label, person in enumerate(clusterer.people):
-        own = [positions[number] for number in np.flatnonzero(clusterer.labels == label)]
-        voices.append(Voice(np.sort(np.concatenate(own)), person))
+        numbers = np.flatnonzero(clusterer.labels == label)
+        own, heard = (np.unique(np.concatenate([of[number] for number in numbers])) for of in (positions, spoken))
+        voices.append(Voice(own, person, None if person.vector is None else heard))
     return sorted(voices, key=lambda voice: voice.positions[0])
 
 
 def separate(
     conversation: Conversation, engine: Engine, speakers: int | None = None, threshold: float = SAME_VOICE
 ) -> list[Voice]:
-    """Returns the voices in the order in which they first speak.
+    """Returns the voices in the order in which they first speak. There are at most so many `speakers`.
 
     Each side of a call is nearly always one person, so there a low threshold replaces the one given.
     """
-    background = conversation.background
-    chunks = [chunk for side in conversation.sides for chunk in chunks_of(side)]
-    calling = len({chunk.side.channel for chunk in chunks})
-    problem = f"speakers={speakers} is fewer than the {calling} channels that speak; give channel=mix to join them"
-    require(speakers is None or speakers >= calling, problem)
-    fewest = -(-(speakers or 1) // max(1, len(chunks)))
-
-    def parts_in(chunk: Chunk) -> list[Voice]:
-        return as_voices(background, cut(chunk, fewest), len(chunks) == 1)
-
-    parts = chain.from_iterable(engine.map(parts_in, chunks, "separating" if len(chunks) > 1 else ""))
-    return merged(background, parts, speakers, _ON_ONE_SIDE if len(conversation.sides) > 1 else threshold)
+    sides = {side.channel: side for side in conversation.sides if len(side.positions) >= FEWEST_FRAMES}
+    problem = f"speakers={speakers} is fewer than the {len(sides)} channels that speak; give channel=mix to join them"
+    require(speakers is None or speakers >= len(sides), problem)
+    # For each position, the one at which its sound is first heard. The speaker network is not misled by copies.
+    sources = {
+        key: side.positions[slice(None) if conversation.networks else originals(side)] for key, side in sides.items()
+    }
+    new = [side._replace(positions=side.positions[sources[key] == side.positions]) for key, side in sides.items()]
+    parts = parts_in(conversation, new, engine)
+    threshold = _ON_ONE_SIDE if len(conversation.sides) > 1 else threshold
+    voices = merged(conversation.background, parts, speakers, threshold, conversation.tuning)
+    if sum(len(side.positions) for side in new) == sum(len(side.positions) for side in sides.values()):
+        return voices
+    return [
+        voice._replace(positions=sides[voice.channel].positions[np.isin(sources[voice.channel], voice.positions)])
+        for voice in voices
+    ]

@@ -10,7 +10,8 @@ import numpy as np
 from speakerlib.diarization.conversation import FRAME_SECONDS, Conversation
 from speakerlib.diarization.naming import best_matches, in_a_recording
 from speakerlib.diarization.segments import Clusterer
-from speakerlib.diarization.separation import SAME_VOICE, SURELY_SAME, Voice, separate
+from speakerlib.diarization.separation import SURELY_SAME, Voice, separate
+from speakerlib.diarization.tuning import TUNED, Tuning
 from speakerlib.errors import require
 from speakerlib.evaluation.ranking import UNKNOWN
 from speakerlib.recognition.matcher import Matcher
@@ -20,8 +21,6 @@ from speakerlib.runtime.options import checked
 
 MOST_SPEAKERS = 10_000
 
-_PAUSE_FRAMES = 150  # A longer pause ends a turn.
-_MARGIN_FRAMES = 25
 _FRAGMENT_RATIO = -1.5  # The least llr with which a fragment may share a name.
 
 
@@ -49,34 +48,53 @@ def _strangers_names(taken: Collection[str]) -> Iterator[str]:
     return (name for number in count(1) if (name := f"{UNKNOWN}-{number}") not in taken)
 
 
-def stretches(voices: Sequence[Voice], labels: Sequence[int], seconds: float) -> Iterator[tuple[float, float, int]]:
+def stretches(
+    voices: Sequence[Voice], labels: Sequence[int], seconds: float, tuning: Tuning = TUNED
+) -> Iterator[tuple[float, float, int]]:
     """Yields the start, the end and a voice's number for each turn. Voices with one label share their turns."""
+    spoken = [voice.positions if voice.spoken is None else voice.spoken for voice in voices]
+    runs = [(*run, number) for number, positions in enumerate(spoken) for run in _runs(positions)]
     for channel in dict.fromkeys(voice.channel for voice in voices):
-        numbers = [number for number, voice in enumerate(voices) if voice.channel == channel]
-        positions = np.concatenate([voices[number].positions for number in numbers])
-        order = positions.argsort(kind="stable")
-        positions = positions[order]
-        owners = np.repeat(numbers, [len(voices[number].positions) for number in numbers])[order]
-        changes = (np.diff(np.take(labels, owners)) != 0) | (np.diff(positions) > _PAUSE_FRAMES)
-        firsts = np.flatnonzero(np.append(True, changes))
-        lasts = np.append(firsts[1:], len(positions)) - 1
-        starts, ends = _widened(positions[firsts], positions[lasts] + 1, seconds)
-        yield from zip(starts, ends, owners[firsts].tolist(), strict=True)
+        turns: list[list[int]] = []  # The first frame, the end and the voice's number.
+        latest: dict[int, list[int]] = {}  # Each label's latest turn.
+        heard_until = 0
+        for first, end, number in sorted(run for run in runs if voices[run[2]].channel == channel):
+            turn = latest.get(labels[number])
+            # A pause ends a turn if it is long, or if someone else has the floor in it.
+            is_free = turn and (turn[1] == heard_until or first <= turn[1] or voices[number].spoken is not None)
+            if turn and is_free and (first - turn[1]) * FRAME_SECONDS <= tuning.pause:
+                turn[1] = max(turn[1], end)
+            else:
+                latest[labels[number]] = [first, end, number]
+                turns.append(latest[labels[number]])
+            heard_until = max(heard_until, end)
+        firsts, ends, numbers = np.array(turns).T
+        yield from zip(*_widened(firsts, ends, seconds, tuning.margin), numbers.tolist(), strict=True)
 
 
-def _widened(firsts: np.ndarray, ends: np.ndarray, seconds: float) -> tuple[list[float], list[float]]:
+def _runs(positions: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Yields the first frame and the end of each unbroken run."""
+    breaks = np.flatnonzero(np.diff(positions) > 1)
+    return zip(
+        positions[np.append(0, breaks + 1)].tolist(), (positions[np.append(breaks, -1)] + 1).tolist(), strict=True
+    )
+
+
+def _widened(firsts: np.ndarray, ends: np.ndarray, seconds: float, margin: float) -> tuple[list[float], list[float]]:
     """Returns turns in seconds, with a little of the pauses around them, so that each can be cut out and played."""
     middles = (ends[:-1] + firsts[1:]) // 2
-    firsts = np.maximum(firsts - _MARGIN_FRAMES, np.append(0, middles))
-    ends = np.minimum(ends + _MARGIN_FRAMES, np.append(middles, int(seconds / FRAME_SECONDS)))
+    reach = round(margin / FRAME_SECONDS)
+    firsts = np.append(0, middles).clip(firsts - reach, firsts)
+    ends = np.append(middles, int(seconds / FRAME_SECONDS)).clip(ends, ends + reach)
     return (firsts * FRAME_SECONDS).round(2).tolist(), (ends * FRAME_SECONDS).round(2).tolist()
 
 
 def _turns(
-    voices: Sequence[Voice], names: Sequence[str], matches: Sequence[Match | None], seconds: float
+    voices: Sequence[Voice], names: Sequence[str], matches: Sequence[Match | None], conversation: Conversation
 ) -> list[Turn]:
+    labels = [names.index(name) for name in names]
     turns = []
-    for start, end, number in stretches(voices, [names.index(name) for name in names], seconds):
+    for start, end, number in stretches(voices, labels, conversation.seconds, conversation.tuning):
         match = matches[number]
         probability = match.probability if match else None
         turns.append(Turn(start, end, names[number], voices[number].channel, probability, bool(match)))
@@ -86,7 +104,7 @@ def _turns(
 def blind_turns(conversation: Conversation, speakers: int | None, engine: Engine) -> list[Turn]:
     voices = separate(conversation, engine, speakers)
     names = [voice_name(number) for number in range(len(voices))]
-    return _turns(voices, names, [None] * len(voices), conversation.seconds)
+    return _turns(voices, names, [None] * len(voices), conversation)
 
 
 def _with_their_fragments(matches: Sequence[Match], groups: Sequence[int]) -> list[Match | None]:
@@ -113,8 +131,11 @@ def named_turns(matcher: Matcher, conversation: Conversation, speakers: int | No
     groups = list(range(len(voices)))
     if not all(match.accepted for match in matches):
         segments = [voice.segment for voice in voices]
-        groups = Clusterer(conversation.background, segments, speakers, SAME_VOICE).labels.tolist()
+        tuning = conversation.tuning
+        clusterer = Clusterer(conversation.background, segments, speakers, tuning.same_voice, tuning)
+        clusterer.absorb_scraps()
+        groups = clusterer.labels.tolist()
     accepted = _with_their_fragments(matches, groups)
     strangers: dict[int, str] = defaultdict(_strangers_names(enrolled).__next__)
     names = [match.candidate if match else strangers[group] for group, match in zip(groups, accepted, strict=True)]
-    return _turns(voices, names, accepted, conversation.seconds)
+    return _turns(voices, names, accepted, conversation)

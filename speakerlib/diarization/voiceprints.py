@@ -14,6 +14,7 @@ from speakerlib.diarization.excerpts import spoken_alone
 from speakerlib.diarization.segments import Clusterer, Segment
 from speakerlib.diarization.separation import spread
 from speakerlib.diarization.turns import Turn, blind_turns
+from speakerlib.diarization.windows import Networks
 from speakerlib.errors import AudioError
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.frontend.speech import Speech
@@ -77,11 +78,13 @@ class VoiceprintExtractor:
     speakers: int | None = None  # In each recording, if that is known.
     sample_rate: float | None = None
     network: SpeakerNetwork | None = None  # That of the models.
+    networks: Networks | None = None  # Those that separate the voices.
 
     def settings(self) -> str:
         """Returns a fingerprint of what the voiceprints depend on, beside the audio."""
+        segmenter = self.networks and self.networks.segmenter.digest
         return fingerprint(
-            self.background().front_end, served(self.front_end, self.network), self.channel, self.speakers
+            self.background().front_end, served(self.front_end, self.network), self.channel, self.speakers, segmenter
         )
 
     def __call__(self, audio: Audio, engine: Engine | None = None) -> Voiceprints | AudioError:
@@ -89,7 +92,7 @@ class VoiceprintExtractor:
         try:
             with opened(audio, self.sample_rate) as source:
                 conversation = Conversation.of(
-                    source, self.channel, self.background(), self.front_end, bool(self.network)
+                    source, self.channel, self.background(), self.front_end, bool(self.network), self.networks
                 )
             with naming(name_of(audio)):
                 return self._voiceprints(conversation, engine or Engine(1))

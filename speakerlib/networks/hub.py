@@ -53,7 +53,7 @@ def fetch(name: str) -> bytes:
     except Exception as error:  # The library passes on the errors of whichever HTTP client it uses.
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         address = hub.hf_hub_url(repository, file, revision=revision)
-        remedy = "give that file as network=FILE" if name == CAMPPLUS else "put it in Hugging Face's cache"
+        remedy = f"give that file as {'network' if name == CAMPPLUS else 'segmenter'}=FILE"
         raise InputError(
             f"the network {name} could not be downloaded ({cause}); try again, or fetch {address} and {remedy}"
         ) from error

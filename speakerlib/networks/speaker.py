@@ -124,8 +124,10 @@ def _published(name: str) -> SpeakerNetwork:
 
 @lru_cache(maxsize=2)
 def _in_file(path: str, version: object) -> SpeakerNetwork:
-    require(
-        os.path.isfile(path) and os.access(path, os.R_OK), f"{path} cannot be read; give {CAMPPLUS} or an ONNX file"
-    )
+    return network_of(read_network(path, f"{CAMPPLUS} or an ONNX file"), path)
+
+
+def read_network(path: str, choices: str) -> bytes:
+    require(os.path.isfile(path) and os.access(path, os.R_OK), f"{path} cannot be read; give {choices}")
     require(os.path.getsize(path) <= _MOST_BYTES, f"{path} is over the limit of 1 GiB for a network")
-    return network_of(Path(path).read_bytes(), path)
+    return Path(path).read_bytes()
