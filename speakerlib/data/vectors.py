@@ -1,7 +1,7 @@
 """Speaker vectors: those that a network makes of a `Speech`, and those in a data directory's xvector.scp."""
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from speakerlib.audio.conditions import Condition, Simulator, Sounds
 from speakerlib.data.frames import Frames, require_finite
 from speakerlib.errors import InputError, require
 from speakerlib.frontend.speech import Speech
+from speakerlib.frontend.waveform import Waveform
 from speakerlib.kaldi.script import Entry
 from speakerlib.networks.speaker import SpeakerNetwork, unit
 
@@ -19,6 +20,7 @@ VECTOR_KEYS = ("vector", "vector_phone")
 NO_VECTORS = f"this scorer needs vectors; give audio to models that were made with network=, or data with an {XVECTORS}"
 
 _GOLDEN_RATIO = 0.618034  # Steps of this share of a recording cover it evenly, however many are taken.
+_MARGIN_FRAMES = 15
 _ENROLLED_PIECE_FRAMES = 600
 _MOST_ENROLLED_PIECES = 20  # Two minutes of one recording. More of it hardly changes its vector.
 _MOST_TELEPHONE_PIECES = 5
@@ -39,7 +41,16 @@ def vector_of(network: SpeakerNetwork | None, speech: Speech) -> np.ndarray:
         return speech.vector
     if network is None or speech.samples is None:
         raise InputError(NO_VECTORS)
-    return network.embed_frames(speech.samples, speech.positions)
+    return network.embed_frames(speech.samples, with_margins(speech))
+
+
+def with_margins(speech: Speech) -> np.ndarray:
+    """Returns the speech's positions and those close to them. A network learns from speech that has its pauses."""
+    assert speech.samples is not None
+    starts = np.flatnonzero(np.diff(speech.positions, prepend=-np.inf) > 2 * _MARGIN_FRAMES)
+    runs = np.split(speech.positions, starts[1:])
+    positions = np.concatenate([np.arange(run[0] - _MARGIN_FRAMES, run[-1] + _MARGIN_FRAMES + 1) for run in runs])
+    return positions[(positions >= 0) & (positions < max(speech.samples.frames, speech.positions[-1] + 1))]
 
 
 def with_vectors(frames: Frames, speech: Iterable[Speech], network: SpeakerNetwork | None) -> Frames:
@@ -54,24 +65,21 @@ def spread_pieces(positions: np.ndarray, frames: int) -> list[np.ndarray]:
     return [pieces[place] for place in turns.argsort().argsort()]
 
 
-def _by_telephone(network: SpeakerNetwork, speech: Speech) -> np.ndarray:
-    assert speech.samples is not None
-    rate = int(speech.samples.rate)
-    samples = np.concatenate(list(speech.samples.runs(speech.positions)))
+def _by_telephone(network: SpeakerNetwork, waveform: Waveform, positions: np.ndarray) -> np.ndarray:
+    rate = int(waveform.rate)
+    samples = np.concatenate(list(waveform.runs(positions)))
     random = np.random.default_rng(zlib.crc32(samples.data))  # So that a copy depends on the sound alone.
     return network.embed(Simulator(samples, rate, random, Sounds()).copy(_TELEPHONE), rate)
 
 
 def enrolled_vectors(network: SpeakerNetwork, speech: Speech) -> dict[str, np.ndarray]:
     """Returns a row of [sum, count] under each of the `VECTOR_KEYS`. A piece counts for its share of a usual one."""
+    assert speech.samples is not None
     pieces = spread_pieces(speech.positions, _ENROLLED_PIECE_FRAMES)[:_MOST_ENROLLED_PIECES]
     count = sum(map(len, pieces)) / _ENROLLED_PIECE_FRAMES
-
-    def row(embed: Callable[[SpeakerNetwork, Speech], np.ndarray], most: int) -> np.ndarray:
-        vectors = [embed(network, speech._replace(positions=piece)) for piece in pieces[:most]]
-        return count * packed_vector(unit(np.sum(vectors, axis=0)))
-
-    rows = row(vector_of, len(pieces)), row(_by_telephone, _MOST_TELEPHONE_PIECES)
+    recorded = [network.embed_frames(speech.samples, piece) for piece in pieces]
+    by_telephone = [_by_telephone(network, speech.samples, piece) for piece in pieces[:_MOST_TELEPHONE_PIECES]]
+    rows = (count * packed_vector(unit(np.sum(vectors, axis=0))) for vectors in (recorded, by_telephone))
     return dict(zip(VECTOR_KEYS, rows, strict=True))
 
 

@@ -40,6 +40,11 @@ class Waveform:
     def __len__(self) -> int:
         return self._stored + max(self._shifts.values())
 
+    @property
+    def frames(self) -> int:
+        """The number of the front end's frames that lie whole in the recording."""
+        return 1 + (len(self) - self._framing.window_size) // self._framing.shift
+
     def read(self, first: int, end: int) -> np.ndarray:
         """Returns these samples as float32 between -1 and 1, with zeros outside the recording."""
         samples = np.zeros(end - first, np.float32)

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from speakerlib.data.vectors import spread_pieces
+from speakerlib.data.vectors import spread_pieces, with_margins
 from speakerlib.evaluation.detection import Costs
 from speakerlib.frontend.speech import Speech
 from speakerlib.networks.speaker import SpeakerNetwork, unit
@@ -20,8 +20,9 @@ MOST_PEOPLE_FOR_GMM = 1000  # Among more, the GMM is seldom sure, and takes more
 _PIECE_FRAMES = 200
 _MOST_PIECES = 10  # What 20 s leave in doubt, more does not settle.
 # The `_lead` that an answer needs. The GMM is fooled more often, so it needs more.
-_GMM_SURE = 4.0
-_NETWORK_SURE = 2.0
+_GMM_SURE = 2.0
+_NETWORK_SURE = 1.0
+_SURELY_A_STRANGER = -2.0
 
 
 def _lead(ranking: list[Match], costs: Costs) -> float:
@@ -49,7 +50,7 @@ def in_growing_parts(network: SpeakerNetwork, speech: Speech) -> Iterator[Speech
     assert speech.samples is not None
     total = np.zeros(network.dim, np.float32)
     frames = 0
-    for piece in spread_pieces(speech.positions, _PIECE_FRAMES)[:_MOST_PIECES]:
+    for piece in spread_pieces(with_margins(speech), _PIECE_FRAMES)[:_MOST_PIECES]:
         total += network.embed_frames(speech.samples, piece)
         frames += len(piece)
         yield speech._replace(frames=speech.frames[:frames], vector=unit(total))  # Only the frames' number is read.
@@ -59,8 +60,10 @@ def until_sure(rank: Rank, network: SpeakerNetwork, speech: Speech, costs: Costs
     """Returns the ranking by as little of the speech as leaves no doubt."""
     if speech.samples is None or speech.vector is not None or speech.speech_frames < FEWEST_FRAMES:
         return rank([speech])[0]
-    for heard in in_growing_parts(network, speech):
+    for number, heard in enumerate(in_growing_parts(network, speech)):
         [ranking] = rank([heard])
-        if abs(_lead(ranking, costs)) >= _NETWORK_SURE:
+        lead = _lead(ranking, costs)
+        # The first piece may be a laugh or an aside, so no one is rejected for that alone.
+        if lead >= _NETWORK_SURE or (number and lead <= _SURELY_A_STRANGER):
             break
     return ranking

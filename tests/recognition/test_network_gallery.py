@@ -101,8 +101,8 @@ def test_vectors_follow_the_edits_of_a_person(network, voices):
     assert not stored_anywhere("home", stored["vector"].tobytes())
 
 
-@pytest.mark.parametrize(("offset", "is_sure"), [(50.0, True), (-50.0, True), (1.0, False)])
-def test_the_network_hears_more_only_while_in_doubt(network, voices, heard, monkeypatch, offset, is_sure):
+@pytest.mark.parametrize(("offset", "pieces"), [(50.0, 1), (-50.0, 2), (1.0, 10)])
+def test_the_network_hears_more_only_while_in_doubt(network, voices, heard, monkeypatch, offset, pieces):
     ship_calibration(monkeypatch, network, 0.0, offset)
     monkeypatch.setattr(listening, "_GMM_SURE", np.inf)
     name, files = next(iter(voices.items()))
@@ -110,10 +110,10 @@ def test_the_network_hears_more_only_while_in_doubt(network, voices, heard, monk
     long = np.concatenate([soundfile.read(path)[0] for path in files * 6])
     heard.clear()
     recognizer.verify(name, long, 16000)
-    assert len(heard) == (1 if is_sure else 10) and 150 <= heard[0] <= 250
+    assert len(heard) == pieces and 150 <= heard[0] <= 250
     heard.clear()
     Recognizer("home", listen="all").verify(name, long, 16000)
-    assert sum(heard) == len(recognizer.features(long, 16000)) > 2000
+    assert sum(heard) >= len(recognizer.features(long, 16000)) > 2000
 
 
 def test_the_gmm_settles_only_what_it_is_sure_of(network, voices, heard, monkeypatch):
