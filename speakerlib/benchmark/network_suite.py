@@ -19,11 +19,18 @@ from speakerlib.benchmark.recordings import RATE
 from speakerlib.benchmark.timer import Workload, run, speakerlib
 from speakerlib.kaldi.data_dir import read_clips, read_speakers
 from speakerlib.networks.speaker import open_network
+from speakerlib.recognition.calibrator import system_of
+from speakerlib.recognition.conversion import store_tables
+from speakerlib.runtime.engine import Engine
+from speakerlib.store.editing import writing
+from speakerlib.store.records import Speaker
+from speakerlib.system import System
 
 _ENROLLED_SECONDS = 30
 _TESTS = 400  # In each condition.
 _MINUTES = "minutes"
 _HOUR = 3600
+_CROWD = 10_000
 
 
 def _utterances(data: Path, most: int | None = None) -> Iterator[tuple[str, np.ndarray]]:
@@ -82,6 +89,20 @@ def _gallery(inputs: Inputs, network: str) -> Path:
     return models
 
 
+def _crowded(models: Path) -> Path:
+    """Returns a copy of the gallery in which the first person is enrolled under thousands of further names."""
+    folder = models.with_suffix(".crowd")
+    if not folder.exists():
+        shutil.copytree(models, folder)
+    with writing(folder) as writer, writer.changing(before := writer.directory) as edit:
+        statistics = before.enrolment(before.index.at(0))
+        for name in (f"filler{number}" for number in range(len(before.index), _CROWD)):
+            recording = edit.store_recording(name, statistics, [name])
+            edit.set_speaker(Speaker(name, recording.archive, [recording]), statistics)
+    store_tables(folder, system_of(writer.directory, System()), Engine())
+    return folder
+
+
 def _identified(out: Path) -> dict[str, str]:
     """Returns the share of the files whose best candidate is their speaker, whether it is accepted or not."""
     rows = json.loads(out.read_text())
@@ -105,4 +126,6 @@ def network_suite(inputs: Inputs, network: str) -> tuple[str, list[Workload]]:
         rows.append(
             Workload(f"{words}, {_HOUR} s", partial(speakerlib, words, inputs.recording(_HOUR), models=models, nj=1))
         )
+    among_many = partial(speakerlib, "identify", inputs.recording(10), models=_crowded(models), nj=1)
+    rows.append(Workload(f"identify 10 s among {_CROWD}", among_many))
     return "identify with a network, beside sherpa-onnx", [replace(row, once=True) for row in rows]
