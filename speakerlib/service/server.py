@@ -12,7 +12,7 @@ from speakerlib.errors import InputError, require
 from speakerlib.service.access import Guard, is_loopback
 
 TOKEN_VARIABLE = "SPEAKERLIB_TOKEN"
-_USUAL_GC_THRESHOLD = 700
+_GC_THRESHOLDS = (700, 1, 1)  # Python's usual first one, with the older generations collected almost as often.
 
 
 def listen(host: str, port: int, token: bytes) -> socket.socket:
@@ -25,6 +25,14 @@ def listen(host: str, port: int, token: bytes) -> socket.socket:
     # Otherwise the body of an answer would wait up to 40 ms for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def _collect_garbage_promptly() -> None:
+    """Keeps earlier revisions of the gallery, and the audio of refused requests, from piling up in cycles."""
+    gc.collect()
+    gc.freeze()  # What is loaded by now stays, so a full collection has little to look at.
+    gc.collect()  # Python spaces full collections by the number of objects that survived the last one.
+    gc.set_threshold(*_GC_THRESHOLDS)
 
 
 def run(app: ASGIApp, listener: socket.socket, token: bytes) -> None:
@@ -42,10 +50,7 @@ def run(app: ASGIApp, listener: socket.socket, token: bytes) -> None:
         log_level="error",
     )
     config.load()
-    # Commands seldom collect garbage, but here it would hold on to the audio of refused requests.
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(_USUAL_GC_THRESHOLD)
+    _collect_garbage_promptly()
     host, port = listener.getsockname()[:2]
     with suppress(KeyboardInterrupt):
         print(f"ready at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
