@@ -1,4 +1,4 @@
-"""Trains the background that the package ships, from public corpora."""
+"""Makes the background that the package ships, from public corpora."""
 
 from collections import defaultdict
 from pathlib import Path

@@ -24,12 +24,12 @@ from speakerlib.diarization.stream import Stream, latest_match
 from speakerlib.diarization.turns import checked_count, named_turns
 from speakerlib.diarization.voiceprints import VoiceprintExtractor
 from speakerlib.diarization.windows import Networks, open_networks
-from speakerlib.errors import AudioError, InputError, as_input_errors, printable, require
+from speakerlib.errors import AudioError, InputError, as_input_errors, require
 from speakerlib.evaluation.detection import Costs
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.networks.speaker import NetworkName, open_network
 from speakerlib.recognition import people
-from speakerlib.recognition.advice import Added, similar_people
+from speakerlib.recognition.advice import Added, Review, remark_on
 from speakerlib.recognition.answers import Answer, Decide, Read, Side, answer_all, answer_one
 from speakerlib.recognition.conversion import create_gallery, editing_speakers
 from speakerlib.recognition.embedding import embed, embedding_network
@@ -350,11 +350,12 @@ class Recognizer:
                 sides = extract_speech(sound, front_end, self._channel, simulation, keep_samples=has_network)
                 speech = only_side(sides, sound.name)
                 is_music = is_mostly_music(builtin(), sound, speech, front_end, self._channel)
+                is_mixed = has_several_voices(builtin(), sound, speech, front_end, self._channel)
             problem = f"{name_of(audio) or 'the audio'} is mostly music; nothing was added"
             require(not is_music, problem, AudioError)
             problem = f"{name_of(audio) or 'the audio'} holds no speech; nothing was added"
             require(speech.speech_frames >= FEWEST_FRAMES, problem, AudioError)
-            return people.NewRecording(name_of(audio), speech)
+            return people.NewRecording(name_of(audio), speech, is_mixed)
 
         wanted = [number for number, own in enumerate(parts) if own or turns is None]
         given = list(self._engine.map(read, wanted, "reading"))
@@ -364,18 +365,12 @@ class Recognizer:
             )
             key = speaker_id(speaker, directory)
             new = people.only_new(directory, key, given)
-            known = directory.index.get(key)
-            added = Added(len(new))
-            added.seconds = directory.frame_seconds * sum(len(own.speech.frames) for own in new.values())
-            added.total_seconds = added.seconds + directory.frame_seconds * (known.frames if known else 0)
-            added.sounds_like = self._current(
-                lambda now: similar_people(now, key, [own.speech for own in new.values()])
-            )
+            review = self._current(partial(Review, key=key, new=new))
             if new:
                 with editing_speakers(writer, directory, self._engine) as edit:
                     people.add_recordings(directory, edit, key, new, self._engine)
-        for other in added.sounds_like:
-            log.warning("a recording of %s sounds like %s, who is enrolled too", printable(speaker), printable(other))
+            added = self._current(review.added)
+        remark_on(added, speaker, self._folder)
         return added
 
     def recordings(self, speaker: str) -> list[people.Recording]:

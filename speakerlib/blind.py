@@ -4,18 +4,22 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 from speakerlib.audio.folders import with_folders_opened
 from speakerlib.audio.reading import Channel, list_of, name_of
 from speakerlib.builtin import builtin, known_network
 from speakerlib.data.copies import NO_SIMULATION
-from speakerlib.data.speech import Audio, opened, speech_of_voice
+from speakerlib.data.speech import Audio, extract_speech, only_side, opened
 from speakerlib.diarization.conversation import Conversation
 from speakerlib.diarization.grouping import Grouping, Member
+from speakerlib.diarization.several_voices import has_several_voices
 from speakerlib.diarization.turns import blind_turns, checked_count
 from speakerlib.diarization.voiceprints import VoiceprintExtractor
 from speakerlib.diarization.windows import open_networks
+from speakerlib.frontend.speech import Speech
 from speakerlib.networks.speaker import NetworkName, open_network
+from speakerlib.recognition.answers import remark_on_several_voices
 from speakerlib.recognition.comparison import Comparison, compare_by_network, compare_speech
 from speakerlib.recognition.policy import DECISION_PRIOR, Policy
 from speakerlib.reporting.archive import Timelines, write_archive
@@ -43,20 +47,23 @@ def compare(
     policy = Policy.chosen(p_target, c_miss, c_fa, threshold)
     engine = Engine(checked(nj, int | None, "nj"))
     loaded = None if network is None else open_network(network)
-    read = partial(
-        speech_of_voice,
-        sample_rate=sample_rate,
-        front_end=background.front_end,
-        channel=checked(channel, Channel, "channel"),
-        simulation=NO_SIMULATION if loaded else simulation_of(background.directory),
-        keep_samples=bool(loaded),
-    )
+    channel = checked(channel, Channel, "channel")
+    simulation = NO_SIMULATION if loaded else simulation_of(background.directory)
+
+    def read(audio: Audio) -> tuple[Speech, bool]:
+        with opened(audio, sample_rate) as source:
+            sides = extract_speech(source, background.front_end, channel, simulation, keep_samples=bool(loaded))
+            speech = only_side(sides, source.name)
+            return speech, has_several_voices(background, source, speech, background.front_end, channel)
+
     judge = (
         partial(compare_by_network, loaded, known_network(loaded)) if loaded else partial(compare_speech, background)
     )
     with one_blas_thread:
-        comparison = judge(list(engine.map(read, [first, second])), policy, engine)
-    return replace(comparison, candidate=name_of(first) or "the first recording")
+        both, is_mixed = zip(*engine.map(read, [first, second]), strict=True)
+        comparison = judge(both, policy, engine)
+    remark_on_several_voices(list(compress([first, second], is_mixed)))
+    return replace(comparison, candidate=name_of(first) or "the first recording", several_voices=any(is_mixed))
 
 
 def diarize(

@@ -14,6 +14,7 @@ _TWO_FILES = replace(
 
 def compare(job: Job) -> None:
     from speakerlib import blind
+    from speakerlib.recognition.answers import remark_on_undecided
     from speakerlib.steps.cli.answers import decision_options, figures, recordings, write_rows
 
     names = job.typed["audio"]
@@ -22,6 +23,7 @@ def compare(job: Job) -> None:
         require(not path.is_dir(), f"{path} is a folder; compare takes two recordings")
     first, second = recordings(job)
     match = blind.compare(first, second, network=job.network_name, **decision_options(job))
+    remark_on_undecided([(" and ".join(names), match)])
     row = {"first": names[0], "second": names[1], "decision": match.decision, **figures(match)}
     write_rows(job, list(row), [row])
 

@@ -69,10 +69,12 @@ def _report(metrics: dict[str, Any], out: Path) -> None:
 
 def _write_decisions(job: Job, matcher: "Matcher", data: "Tests") -> "tuple[Ranking, list[str]]":
     """Writes the table that audio files would get. Returns its order, and the names that its columns stand for."""
+    from speakerlib.recognition.answers import remark_on_undecided
     from speakerlib.recognition.scoring import Ranking, identify_utterances
     from speakerlib.steps.cli.answers import write_rows
 
     matches, errors = identify_utterances(matcher, data, job.settings.top)
+    remark_on_undecided((key, own[0]) for key, own in matches.items())
     rows = [{"utterance": key, **row} for key, own in matches.items() for row in _utterance_rows(own)]
     write_rows(job, ["utterance", "speaker", "score", "probability", "llr", "decision"], rows)
     names = matcher.gallery(job.settings.top).people.names

@@ -16,6 +16,8 @@ from speakerlib.builtin import builtin
 from speakerlib.data.speech import speech_of_voice
 from speakerlib.recognition.calibrator import stored_calibrators
 from speakerlib.store.directory import ModelDirectory
+from speakerlib.store.editing import writing
+from speakerlib.store.records import Speaker
 from speakerlib.training.enrolment import simulation_of, statistics_by_condition
 
 
@@ -61,6 +63,44 @@ def test_a_gallery_grows_from_nothing(take, cli):
 def test_voices_unlike_any_that_it_knows_are_not_taken_for_one(take):
     matches = [speakerlib.compare(take(person), take(person + 1)) for person in range(7)]
     assert sum(map(bool, matches)) <= 1
+
+
+def test_strange_speech_is_undecided_with_a_reason_but_accepted_against_itself(take, cli):
+    home = Recognizer.create("home")
+    home.add("ana", take(0))
+    match = home.identify(take(1))
+    assert (match.decision, match.accepted, match.speaker) == ("undecided", None, None)
+    for command in ("identify models=home", "verify models=home speaker=ana", f"compare {take(0)}"):
+        printed = cli(command, take(1))
+        assert "\tundecided" in printed.out and match.reason in printed.err
+    assert home.identify(take(0)).speaker == "ana"
+    assert speakerlib.compare(take(1), take(1))
+    assert Recognizer("home", threshold=9).identify(take(1)).decision == "reject"
+
+
+def test_a_large_gallery_finds_its_references_in_any_order_and_without_opening_their_groups(take, monkeypatch):
+    monkeypatch.setattr("speakerlib.recognition.references._SMALL_GALLERY", 3)
+    monkeypatch.setattr("speakerlib.recognition.references.MOST_REFERENCES", 4)
+    source = Recognizer.create("source")
+    for person in range(5):
+        source.add(f"p{person}", take(person))
+    directory = ModelDirectory.open(Path("source"))
+    voices = [directory.enrolment(speaker) for speaker in directory.index]
+
+    def gallery(folder, numbers):
+        people = Recognizer.create(folder)
+        with writing(Path(folder)) as writer, writer.changing(writer.directory) as edit:
+            for number in numbers:
+                name, statistics = f"p{number}", voices[number % 5]
+                edit.set_speaker(Speaker(name, "", [edit.store_recording(name, statistics, [name])]), statistics)
+        return people
+
+    test = take(0, "test00")
+    ranked = {match.candidate: match.llr for match in gallery("backwards", range(65, -1, -1)).rank(test, top=66)}
+    forwards = gallery("forwards", range(66))
+    assert forwards.verify("p65", test).llr == pytest.approx(ranked["p65"], abs=1e-3)
+    assert list(forwards._matcher._galleries) == [(1, (1,))]
+    assert forwards.verify("p65", test).llr != pytest.approx(gallery("alone", [65]).verify("p65", test).llr, abs=1e-3)
 
 
 def test_a_long_test_counts_as_its_pieces_do(take):
@@ -194,7 +234,8 @@ def test_calibrate_refines_it_and_never_replaces_it(demo, take, cli):
     assert 0 < abs(calibrated.calibration.offset) < 1
 
 
-def test_the_recipe_rebuilds_it(demo, tree, cli, monkeypatch):
+@pytest.mark.parametrize("keys", ["", "em.num_gauss=8 conditions=[]"])
+def test_the_recipe_rebuilds_it(demo, tree, cli, monkeypatch, keys):
     monkeypatch.setattr("speakerlib.recipes.builtin.households._DRAWS", 2)
     monkeypatch.setattr("speakerlib.recipes.builtin.study._REPEATS", 1)
     for path in sorted((demo / "data/audio").glob("voice000[0-5]-test0[0-3].wav")):
@@ -202,8 +243,10 @@ def test_the_recipe_rebuilds_it(demo, tree, cli, monkeypatch):
         write(f"ocean/{speaker}/{name}.wav", path.read_bytes())
         write(f"words/{name}/{speaker}_nohash_0.wav", path.read_bytes())
     corpora = "corpus=LibriSpeech speechocean=ocean commands=words"
-    printed = cli(f"run recipe=builtin {corpora} exp=exp em.num_gauss=8 conditions=[] prepare.scenes=6").out
-    assert "Strangers named" in printed
+    printed = cli(f"run recipe=builtin {corpora} exp=exp {keys} prepare.scenes=5").out
+    assert "in other conditions" in printed and "2 s tests" in printed
+    made, shipped = (ModelDirectory.open(folder) for folder in (Path("exp/package"), builtin().directory.folder))
+    assert (made.background_files() == shipped.background_files()) == (not keys)
     shutil.copytree("exp/package", "home")
     assert json.loads(Path("home/manifest.json").read_text())["contents"]["count"] == 0
     home = Recognizer("home")

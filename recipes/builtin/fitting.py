@@ -9,7 +9,17 @@ from scipy.special import expit
 from speakerlib.gmm.measures import QualityMeasures
 from speakerlib.recipes.builtin.scenes import Scene
 from speakerlib.recognition.pair_model import PairModel, length_terms, pair_terms
-from speakerlib.recognition.quality import FACTORS, MODEL_TERMS, PARTS, TEST_TERMS, Domain, QualityModel, side_terms
+from speakerlib.recognition.quality import (
+    FACTORS,
+    HIGH_SCORE,
+    MODEL_TERMS,
+    PARTS,
+    TEST_TERMS,
+    Domain,
+    QualityModel,
+    mutual_means,
+    side_terms,
+)
 
 _RIDGE = 1e-4
 _LOG_ODDS = -2.0  # About those at which households decide.
@@ -19,6 +29,7 @@ _STRANGE_SEGMENT_SHARE = 0.05
 _GALLERY_SIZES = (1, 1, 2, 3, 4, 8)
 _STRANGER_SHARE = 0.3  # Of their trials, which are many.
 _AWAY_WEIGHT = 0.6
+_ALIKE_WEIGHT = 1.7  # Of strangers in the few scenes whose people all sound alike.
 
 # The terms that each of the model's weighted sums heeds.
 _HEEDED = {
@@ -98,6 +109,7 @@ def _fit_domain(lessons: Lessons, home: np.ndarray) -> Domain:
 
 def _trials(scene: Scene, weight: float, domain: Domain, random: np.random.Generator) -> Iterator[list[np.ndarray]]:
     """Yields the three tables, the labels and the weights, for galleries of several sizes."""
+    are_alike = mutual_means(scene.mutual)[: len(PARTS)].sum() > HIGH_SCORE
     for size in _GALLERY_SIZES:
         members = random.permutation(scene.people)[: min(size, scene.people - 1)]
         is_target = scene.owners[:, None] == members
@@ -105,7 +117,8 @@ def _trials(scene: Scene, weight: float, domain: Domain, random: np.random.Gener
         tests, models = (is_target | is_stranger).nonzero()
         labels = is_target[tests, models]
         # The fewer people there are, the less they show of foreign audio, so a stranger must count for more.
-        shares = np.where(labels, 1 / max(1, labels.sum()), (1 + 1 / size) / max(1, is_stranger.sum()))
+        caution = (1 + 1 / size) * (_ALIKE_WEIGHT if are_alike else 1)
+        shares = np.where(labels, 1 / max(1, labels.sum()), caution / max(1, is_stranger.sum()))
         weights = weight * shares * np.where(scene.is_away, _AWAY_WEIGHT, 1)[tests]
 
         terms = domain.terms(scene.in_gallery(members, members))

@@ -1,4 +1,4 @@
-# Trains the background that the package ships, and measures it on households.
+# Calibrates the background that the package ships, and measures it on households. builtin=false trains it anew.
 defaults:
   - librispeech
   - _self_

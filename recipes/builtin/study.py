@@ -38,6 +38,7 @@ from speakerlib.store.editing import writing
 _C_FA = 4.0  # With costs that are equal, a fifth of all strangers would be named from 2 s of speech.
 _OTHER_CORPORA = ("speechocean", "commands")
 _UNFAMILIAR = "unfamiliar"
+_SAME_WORDS = "same words"
 
 _PLAIN_WEIGHT = 15.0  # Of scenes whose home is not simulated, and whose tests come from another day.
 _ONE_DAY_WEIGHT = 0.5  # Of the corpora whose speakers have a single session.
@@ -123,17 +124,20 @@ class Study:
 
     def short_exams(self) -> list[Exam]:
         """Returns scenes of a few seconds of speech, in which both sides share a condition."""
+        voices_of = dict(self._voices)
         parts = sorted(self._parts)
         rows = [("LibriSpeech", part, Setting()) for part in parts]
         rows += [("LibriSpeech in one room", part, _ONE_ROOM) for part in reversed(parts)]
         if _UNFAMILIAR in self._voices:
             rows.append(("Unfamiliar", _UNFAMILIAR, Setting()))
             rows.append(("Unfamiliar at 8 kHz", _UNFAMILIAR, Setting(rate=TELEPHONE_RATE)))
+            voices_of[_SAME_WORDS] = [(first, first) for first, _ in self._voices[_UNFAMILIAR]]
+            rows.append(("Unfamiliar, tested on the enrolment's words", _SAME_WORDS, Setting()))
 
         def exam(number: int) -> Exam:
             row, corpus, setting = rows[number // _REPEATS]
             random = np.random.default_rng([1, number])
-            voices = enumerate(self._voices[corpus])
+            voices = enumerate(voices_of[corpus])
             takes = [take for person, voice in voices for take in takes_of(person, voice, _ENROLMENT, _TESTS, random)]
             recorded = self._simulator.recorded(setting.applied(takes, random), setting.rate)
             return Exam(row, corpus, self._simulator.scene(recorded))
@@ -219,7 +223,7 @@ def sections(experiment: Experiment, results: Sequence[Metrics]) -> list[Section
         store_calibrators(edit, [calibrator])
 
     short = study.short_exams()
-    qualities = {_UNFAMILIAR: quality}
-    for corpus in {exam.corpus for exam in short} - {_UNFAMILIAR}:
+    qualities = dict.fromkeys((exam.corpus for exam in short), quality)
+    for corpus in qualities.keys() & {lesson.corpus for lesson in lessons}:
         qualities[corpus] = fit_quality([(scene, weight) for own, scene, weight in lessons if own != corpus], home)
     return _tables(short, list(study.condition_exams()), qualities)

@@ -15,11 +15,13 @@ from speakerlib.data.vectors import vector_of
 from speakerlib.diarization.clustering import average, clusters
 from speakerlib.diarization.segments import Clusterer, Segment
 from speakerlib.diarization.separation import spread
+from speakerlib.diarization.several_voices import has_several_voices
 from speakerlib.diarization.turns import voice_name
 from speakerlib.errors import AudioError, require
 from speakerlib.frontend.speech import Speech
 from speakerlib.gmm.plda import Scatter
 from speakerlib.networks.speaker import SpeakerNetwork, unit
+from speakerlib.recognition.answers import remark_on_several_voices
 from speakerlib.recognition.background import CalibratedBackground
 from speakerlib.recognition.known_network import KnownNetwork
 from speakerlib.recognition.policy import FEWEST_FRAMES
@@ -58,18 +60,24 @@ class Grouping:
     known: KnownNetwork | None = None  # The network's calibration.
 
     def of_recordings(self, recordings: Sequence[Audio], sample_rate: float | None) -> list[Member]:
-        def describe(audio: Audio) -> _Described:
+        front_end = self.background.front_end
+        mixed = set()
+
+        def describe(number: int) -> _Described:
+            audio = recordings[number]
             try:
                 with opened(audio, sample_rate) as source:
-                    sides = extract_speech(
-                        source, self.background.front_end, self.channel, keep_samples=bool(self.network)
-                    )
+                    sides = extract_speech(source, front_end, self.channel, keep_samples=bool(self.network))
+                    if any(has_several_voices(self.background, source, own, front_end, self.channel) for own in sides):
+                        mixed.add(number)
             except AudioError as error:
                 return [(Member(audio, error=error), None, None)]
             return [self._described(audio, side) for side in sides]
 
         _require_few(len(recordings))
-        return self._grouped(describe, recordings)
+        members = self._grouped(describe, range(len(recordings)))
+        remark_on_several_voices([recordings[number] for number in sorted(mixed)])
+        return members
 
     def of_utterances(self, data: Path) -> list[Member]:
         """Groups the utterances of a Kaldi data directory. Its own utt2spk is not read."""

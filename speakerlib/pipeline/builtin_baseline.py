@@ -11,12 +11,13 @@ from speakerlib.data.copies import Simulation
 from speakerlib.gmm.em import Em
 from speakerlib.pipeline import stages
 from speakerlib.pipeline.experiment import Experiment
-from speakerlib.pipeline.plan import Row
+from speakerlib.pipeline.plan import Plan, Row
 from speakerlib.pipeline.strangers import MANY_SPEAKERS
 from speakerlib.recognition.calibrator import system_of
 from speakerlib.recognition.gallery import Gallery
 from speakerlib.recognition.references import tried_on_each_other
 from speakerlib.reporting.tables import Metrics
+from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import fingerprint
 from speakerlib.scorers.base import Scorer
 from speakerlib.store.cache import BUILTIN
@@ -27,32 +28,45 @@ from speakerlib.system import System
 _FEWEST_TARGETS = 100
 
 
-class BuiltinBaseline(Experiment):
-    """The experiment on the built-in background.
-
-    It shares the other experiment's data and, where the front ends agree, its features.
-    """
+class OnBuiltin(Experiment):
+    """An experiment on the built-in background, which trains nothing."""
 
     adopted: ModelDirectory
 
-    def __init__(self, own: Experiment) -> None:
+    def __init__(self, plan: Plan, engine: Engine, point: str | None = None) -> None:
         self.adopted = builtin().directory
         plan = replace(
-            own.plan,
+            plan,
             ubm=self.adopted.folder / UBM_FILE,
             front_end=self.adopted.front_end,
             rate_is_fixed=True,
             simulation=Simulation(tuple(self.adopted.background.conditions)),
         )
-        super().__init__(plan, own.engine)
-        self.output = own.output / BUILTIN
-        self.data = own.data
-        self.sets = [name for name in own.sets if name != "train"]
+        super().__init__(plan, engine, point)
+
+    @cached_property
+    def sets(self) -> list[str]:
+        return [name for name in super().sets if name != "train"]
 
     @cached_property
     def rows(self) -> list[Row]:
         choice = System(selector=self.plan.choice.selector, shortlist=self.plan.choice.shortlist)
         return [Row(BUILTIN, self.plan.ems[0], system_of(self.adopted, choice))]
+
+    def learners(self, em: Em) -> dict[str, Scorer]:
+        return {}
+
+    def _ubm_identity(self, em: Em) -> str:
+        return fingerprint(repr(self.adopted.background))
+
+
+class BuiltinBaseline(OnBuiltin):
+    """It shares another experiment's data and, where the front ends agree, its features."""
+
+    def __init__(self, own: Experiment) -> None:
+        super().__init__(own.plan, own.engine)
+        self.output = own.output / BUILTIN
+        self.data = own.data
 
     def cannot_judge(self) -> bool:
         """Returns whether most people's speech is so strange that the calibration will hardly ever accept a match."""
@@ -61,12 +75,6 @@ class BuiltinBaseline(Experiment):
         gallery = Gallery(directory, replace(row.system, shortlist=0), self.engine, groups=[0])
         _, mutual = tried_on_each_other(gallery)
         return bool(np.median(builtin().calibrator.quality.domain.excess(mutual).diagonal()) > 0)
-
-    def learners(self, em: Em) -> dict[str, Scorer]:
-        return {}
-
-    def _ubm_identity(self, em: Em) -> str:
-        return fingerprint(repr(self.adopted.background))
 
 
 def try_builtin(own: Experiment) -> BuiltinBaseline | None:

@@ -12,7 +12,7 @@ from speakerlib.data.extract import bytes_in
 from speakerlib.data.speech import Audio, only_side
 from speakerlib.errors import AudioError, first_few
 from speakerlib.frontend.speech import Speech
-from speakerlib.recognition.policy import Match
+from speakerlib.recognition.policy import TOO_STRANGE, Match
 from speakerlib.runtime.engine import Engine, batched
 from speakerlib.runtime.progress import progress
 
@@ -49,7 +49,7 @@ def answer_one(read: Read, decide: Decide, audio: Audio) -> list[Match]:
     sides = read(audio)
     only_side([side.speech for side in sides], name_of(audio))
     answers = _answers(decide, sides)
-    _remark_on_several_voices(answers)
+    _remark_on_mixed(answers)
     return answers[0].matches
 
 
@@ -59,7 +59,7 @@ def answer_all(read: Read, decide: Decide, recordings: Sequence[Audio], engine: 
     tasks = list(batched(recordings, lambda audio: bytes_in(name_of(audio)), _TASK_BYTES, most))
     results = progress(engine.map(partial(_answer_task, read, decide), tasks), "answering", len(tasks))
     answers = [answer for answers in results for answer in answers]
-    _remark_on_several_voices(answers)
+    _remark_on_mixed(answers)
     return answers
 
 
@@ -91,9 +91,22 @@ def _answers(decide: Decide, sides: Sequence[Side]) -> list[Answer]:
     return answers
 
 
-def _remark_on_several_voices(answers: Sequence[Answer]) -> None:
-    mixed = [answer.recording for answer in answers if answer.matches and answer.matches[0].several_voices]
+def remark_on_several_voices(mixed: Sequence[Audio]) -> None:
     if mixed:
-        names = first_few([name_of(audio) or "the audio" for audio in mixed])
-        where = names if len(mixed) == 1 else f"{len(mixed)} recordings ({names})"
+        where = _listed([name_of(audio) for audio in mixed])
         log.warning("several voices speak in %s, so one answer may mislead; timeline says who speaks when", where)
+
+
+def remark_on_undecided(answers: Iterable[tuple[str, Match]]) -> None:
+    """Gives the reason, since a table has no column for it. `answers` holds each recording's name and best match."""
+    if strange := [name for name, match in answers if match.reason == TOO_STRANGE]:
+        log.warning("undecided on %s, since %s", _listed(strange), TOO_STRANGE)
+
+
+def _listed(names: Sequence[str]) -> str:
+    listed = first_few([name or "the audio" for name in names])
+    return listed if len(names) == 1 else f"{len(names)} recordings ({listed})"
+
+
+def _remark_on_mixed(answers: Sequence[Answer]) -> None:
+    remark_on_several_voices([own.recording for own in answers if own.matches and own.matches[0].several_voices])

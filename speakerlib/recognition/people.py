@@ -44,6 +44,7 @@ class Recording(NamedTuple):
 class NewRecording(NamedTuple):
     name: str
     speech: Speech
+    has_several_voices: bool = False
 
 
 def digest_of(frames: np.ndarray) -> str:

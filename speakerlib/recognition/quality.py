@@ -17,6 +17,7 @@ from speakerlib.recognition.model_set import Evidence
 
 _SAME_VOICE = 6.0  # Above this LLR, two names are taken for one person, who says nothing about strangers.
 _USUAL_FRAMES = 500
+HIGH_SCORE = 0.0  # Different people who score more, on average, share a microphone or their words.
 _ENROLMENT_MARGIN = 0.15  # An enrolment's energy varies less than a test's, so less of it is strange.
 _OVERLAP_PER_EXCESS = 4.0  # The stranger the speech, the more of it an impostor's model explains.
 _OWN_OVERLAP = 0.6  # Speech that is in the enrolment passes this.
@@ -25,7 +26,8 @@ _UNPROVEN_SHARE = 0.001  # What is left of an LLR that cannot be believed. It ke
 PARTS = ("isv", "ivector", "linear")  # Of the built-in score.
 FACTORS = (*PARTS, "sessions", "likenesses", "constant")
 _SIDE = ("length", "shortness", "energy", "voice_energy", "coverage", "offset", "likeness")
-_OF_GALLERY = ("gallery", *(f"rival_{name}" for name in PARTS), *(f"mutual_{name}" for name in (*PARTS, "sessions")))
+_MUTUAL = tuple(f"mutual_{name}" for name in (*PARTS, "sessions"))
+_OF_GALLERY = ("gallery", *(f"rival_{name}" for name in PARTS), *_MUTUAL, "high_rivals", "high_mutual")
 TEST_TERMS = ("one", *_OF_GALLERY, *(f"test_{name}" for name in _SIDE))
 MODEL_TERMS = tuple(f"model_{name}" for name in _SIDE)
 
@@ -52,16 +54,18 @@ def mutual_means(mutual: Evidence) -> np.ndarray:
 
 def _gallery_terms(evidence: Evidence) -> np.ndarray:
     """Returns the terms in `_OF_GALLERY` for each test. They count for more the more reference people there are."""
-    terms = np.zeros((len(_OF_GALLERY), len(evidence.scores)), np.float32)
+    tests = len(evidence.scores)
     if evidence.references is None:
-        return terms
+        return np.zeros((len(_OF_GALLERY), tests), np.float32)
     parts, mutual = evidence.references
     people = parts.shape[2]
     # The test's best reference may be the speaker, and is left out of its rivals.
     best = parts[:, np.arange(parts.shape[1]), parts.sum(axis=0).argmax(axis=1)]
-    terms[0] = 1
-    terms[1 : 1 + len(PARTS)] = (parts.sum(axis=2) - best) / (people - 1)
-    terms[1 + len(PARTS) :] = mutual[:, None]
+    rivals = (parts.sum(axis=2) - best) / (people - 1)
+    terms = np.empty((len(_OF_GALLERY), tests), np.float32)
+    high = (np.maximum(own.sum(axis=0) - HIGH_SCORE, 0) for own in (rivals, mutual[: len(PARTS)]))
+    for number, term in enumerate([1, *rivals, *mutual, *high]):
+        terms[number] = term
     return terms * (1 - 1 / people)
 
 

@@ -33,10 +33,12 @@ class Candidate(Evidence):
 
 
 class Comparison(Evidence):
-    """`accepted` says whether it is the same person, and is null if there is no calibration or threshold."""
+    """`accepted` says whether it is the same person, and is null if that is undecided, for the `reason`."""
 
     accepted: bool | None
     decision: Decision
+    reason: str | None
+    several_voices: bool
 
 
 class Verification(Comparison, Candidate):
@@ -44,7 +46,6 @@ class Verification(Comparison, Candidate):
 
     speaker: str | None
     p_unknown: Figure
-    several_voices: bool
 
 
 class Identification(Verification):
@@ -84,13 +85,16 @@ class Recordings(BaseModel):
 
 
 class Added(BaseModel):
-    """How many recordings were new, their seconds of speech and the person's, and whom else they sound like."""
+    """How many recordings were new, their seconds of speech and the person's, and what was found in them."""
 
     added: int
     seconds: float
     total_seconds: float
     is_enough: bool
+    advice: str | None
     sounds_like: list[str]
+    several_voices: list[Recording]
+    unlike_others: list[Recording]
 
 
 class Status(BaseModel):

@@ -118,7 +118,8 @@ def create_app(
     async def add(request: Request, keys: OfSpeakersAudio) -> answers.Added:
         """Adds a person, or more speech of one. A form may hold several recordings."""
         added = await run(request, lambda *sounds: on(keys.channel).add(keys.speaker, *sounds), None, workers.edits)
-        return answers.Added(added=int(added), is_enough=added.is_enough, **vars(added))
+        fields = vars(added) | {"added": int(added), "is_enough": added.is_enough, "advice": added.advice}
+        return answers.Added.model_validate(fields, from_attributes=True)
 
     @route(app, "DELETE", "/speakers")
     async def remove(request: Request, keys: OfSpeaker) -> answers.Status:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from speakerlib.audio.folders import with_folders_opened
 from speakerlib.data.speech import Audio
 from speakerlib.errors import AudioError, require
+from speakerlib.recognition.answers import Answer, remark_on_undecided
 from speakerlib.recognition.policy import Match
 from speakerlib.reporting.records import Row, write_records
 from speakerlib.steps.cli.job import Job
 
 if TYPE_CHECKING:
     from speakerlib.api import Recognizer
-    from speakerlib.recognition.answers import Answer
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def figures(match: Match) -> Row:
 
 def write_answers(
     job: Job,
-    ask: Callable[[list[Audio]], Sequence["Answer"]],
+    ask: Callable[[list[Audio]], Sequence[Answer]],
     columns: Sequence[str],
     rows_of: Callable[[list[Match]], Iterable[Row]],
 ) -> None:
@@ -78,12 +78,14 @@ def write_answers(
     found, errors = with_folders_opened(given_recordings(job))
     columns = ["file", *columns, *(["channel"] if job.settings.channel == "each" else [])]
     rows = []
-    for answer in ask(found):
+    answers = ask(found)
+    for answer in answers:
         if answer.error:
             errors.append(answer.error)
             continue
         file = shown_name(answer.recording)
         rows += [{"file": file, "channel": answer.channel, **row} for row in rows_of(answer.matches)]
+    remark_on_undecided((shown_name(own.recording), own.matches[0]) for own in answers if own.matches)
     if rows or "out" in job.typed:  # An earlier out= must not pass for this run's.
         write_rows(job, columns, rows)
     require_no_errors(errors, any_answered=bool(rows))

@@ -200,7 +200,7 @@ OF_RECIPES = (
     TOP,
     THRESHOLD,
     *DCF,
-    Key("builtin", "true", "false keeps the folder recipe from using the built-in background"),
+    Key("builtin", "true", "false keeps the folder and builtin recipes from using the built-in background"),
     Key("study", "NAME", "a recipe whose own tables and plots are added", is_for_research=True),
     ENGINE,
     Key("--force", "", "make again what is up to date"),

@@ -11,6 +11,7 @@ from speakerlib.gmm.model import DiagGmm
 from speakerlib.local import corpus_module
 from speakerlib.local.corpus import Request
 from speakerlib.networks.speaker import open_network
+from speakerlib.pipeline.builtin_baseline import OnBuiltin
 from speakerlib.pipeline.experiment import Experiment
 from speakerlib.pipeline.plan import Listed, Plan
 from speakerlib.runtime.options import build, checked
@@ -89,11 +90,11 @@ def _ems(job: Job) -> list[Em]:
     return [replace(job.em(), num_gauss=size) for size in sizes] or [job.em()]
 
 
-def _offers_builtin(job: Job) -> bool:
-    """Returns whether the built-in background competes: in the folder recipe, if the user chooses no system."""
+def _uses_builtin(job: Job, recipe: str) -> bool:
+    """Returns whether the job is of this recipe, and the user leaves the background and the system to it."""
     system_keys = {key.group for key in OWN_SYSTEM} - _HOW_TO_SCORE
     own_system = system_keys & job.arguments.groups or job.arguments.config_dir
-    if job.chosen["recipe"] != "folder" or not job.settings.builtin or own_system:
+    if job.chosen["recipe"] != recipe or not job.settings.builtin or own_system:
         return False
     for key in ("top_c", "frame_step"):
         usual = getattr(builtin().calibrator.system, key)
@@ -138,7 +139,8 @@ def experiment_of(job: Job, point: str | None = None) -> Experiment:
         costs=job.costs(),
         study=checked(job.config["study"], str | None, "study"),
         network=network,
-        offers_builtin=_offers_builtin(job),
+        offers_builtin=_uses_builtin(job, "folder"),
         redo_before=job.arguments.started if "--force" in job.arguments.flags else 0.0,
     )
-    return Experiment(plan, job.engine, point)
+    kind = OnBuiltin if _uses_builtin(job, "builtin") else Experiment
+    return kind(plan, job.engine, point)

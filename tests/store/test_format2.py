@@ -29,8 +29,9 @@ def assert_ranking(expected, system=None):
     is_builtin = Recognizer("models").costs.c_fa > 1
     for match, figures in zip(matches, expected.values(), strict=True):
         if is_builtin and system is None:  # Its calibration has been replaced since.
+            assert bool(match.accepted) >= (figures["decision"] == "accept")
+            assert not match.accepted or match.candidate == "Ana María"  # She is speaking.
             figures = {"score": figures["score"]}
-            assert (match.llr > 0) == (match.candidate == next(iter(expected)))
         assert {name: getattr(match, name) for name in figures} == pytest.approx(figures, abs=2e-3)
 
 
