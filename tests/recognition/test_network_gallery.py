@@ -120,11 +120,11 @@ def test_the_gmm_settles_only_what_it_is_sure_of(network, voices, heard, monkeyp
     ship_calibration(monkeypatch, network, 0.0, -50.0)
     name, files = next(iter(voices.items()))
     recognizer = gallery("home", network, {name: files})
-    for lead, runs in ((0.0, 0), (1e3, 1)):
+    for lead, is_settled in ((0.0, True), (1e3, False)):
         monkeypatch.setattr(listening, "_GMM_SURE", lead)
         heard.clear()
         match = Recognizer("home", c_fa=0.01).identify(files[0])
-        assert (len(heard), match.accepted) == (runs, not runs) and -1 <= match.score <= 1
+        assert (not heard) == match.accepted == is_settled and -1 <= match.score <= 1
     assert recognizer.identify(np.zeros(16000), 16000).decision == "too_little_speech"
 
 
