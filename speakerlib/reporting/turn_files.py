@@ -6,16 +6,17 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import dropwhile
 from pathlib import Path
 
 import msgspec
 
+from speakerlib.audio.folders import has_audio_suffix
 from speakerlib.data.names import display_name, speaker_id
 from speakerlib.diarization.excerpts import spoken_alone
 from speakerlib.diarization.turns import Turn
-from speakerlib.errors import InputError, as_input_errors, first_few, require
+from speakerlib.errors import InputError, as_input_errors, first_few, printable, require
 from speakerlib.kaldi.lists import read_lines
 from speakerlib.kaldi.rttm import read_rttm
 from speakerlib.reporting.tables import spreadsheet_text
@@ -40,7 +41,8 @@ class _Row(msgspec.Struct):
 def recording_ids(file: str) -> tuple[str, str]:
     """Returns the id of a recording in an RTTM, and the one that it gets in an archive where that id is taken."""
     stem = speaker_id(Path(file).stem.strip(" <>") or "recording")
-    return stem, f"{stem}-{digest(os.fsencode(os.path.abspath(file)))[:8]}"
+    place = os.path.join(os.path.realpath(Path(file).parent), Path(file).name)
+    return stem, f"{stem}-{digest(os.fsencode(place))[:8]}"
 
 
 def _rows_of_table(lines: Sequence[str]) -> list[dict[str, str]]:
@@ -92,21 +94,32 @@ def _plain(label: str) -> str:
     return unicodedata.normalize("NFKC", label).strip()
 
 
+def _recording_id_of(file: str, listed: Container[str]) -> str | None:
+    stem, distinct = recording_ids(file)
+    return next((key for key in (distinct, stem, Path(file).name, file) if file and key in listed), None)
+
+
+def _only_recording(turns: Turns, listed: Sequence[str], file: str) -> str:
+    """Returns the one id in the turns, which need not be the file's, unless it is that of a recording beside it."""
+    neighbours = [path for path in Path(file).parent.glob("*") if has_audio_suffix(path)] if file else []
+    is_anothers = any(_recording_id_of(str(path), listed) for path in neighbours)
+    require(
+        len(listed) == 1 and not is_anothers,
+        f"{turns} has no turns of {file or 'this audio'}, but of {first_few(listed)}",
+    )
+    if file and listed != [_UNNAMED]:
+        log.warning("the turns are of %s, which is taken to be %s", printable(listed[0]), printable(file))
+    return listed[0]
+
+
 def parts_of_voice(turns: Turns, voice: str, files: Sequence[str]) -> list[list[Turn]]:
     """Returns, for each file, the parts in which this voice is `spoken_alone`. Raises InputError if there are none."""
     require(isinstance(voice, str), f"voice= takes a label such as unknown-1, not {voice!r}")
     by_recording = _by_recording(turns)
-    listed = first_few(list(by_recording))
-    of_files = []
-    for file in files:
-        stem, distinct = recording_ids(file)
-        key = next((key for key in (distinct, stem, Path(file).name, file) if file and key in by_recording), None)
-        if key is None and len(files) == 1:
-            require(len(by_recording) <= 1, f"{turns} has no recording {stem}; it has {listed}")
-            if file and listed:
-                log.warning("the turns are of %s, which is taken to be %s", listed, stem)
-            key = listed and next(iter(by_recording))
-        of_files.append(by_recording.get(key, []) if key is not None else [])
+    keys = [_recording_id_of(file, by_recording) for file in files]
+    if keys == [None] and by_recording:
+        keys = [_only_recording(turns, list(by_recording), files[0])]
+    of_files = [[] if key is None else by_recording[key] for key in keys]
     require(len(files) == 1 or _UNNAMED not in by_recording, "these turns are of one recording; give only that one")
 
     voices = sorted({turn.speaker for own in of_files for turn in own})

@@ -54,7 +54,12 @@ def test_a_stranger_is_named_from_an_empty_gallery_and_taken_out_again(voices, c
     people.add("Bo", "other.wav")
     cli("remove models=g speaker=Bo recording=talk.wav")
     assert [recording.name for recording in people.recordings("Bo")] == ["other.wav"]
-    cli("add models=g speaker=Cy turns=t.rttm voice=unknown-2 other.wav", fails="another recording")
+    cli("add models=g speaker=Cy turns=t.rttm voice=unknown-2 other.wav", fails="no turns of other.wav, but of talk")
+    cli(
+        "add models=g speaker=Cy turns=t.rttm voice=unknown-2",
+        saved("far/x.wav", voices, [2]),
+        fails="another recording",
+    )
     cli("add models=g speaker=Cy turns=t.rttm voice=unknown-7 talk.wav", fails="unknown-1, unknown-2")
 
 
@@ -69,7 +74,7 @@ def test_turns_are_read_from_every_format_without_their_overlap(name):
 def test_an_rttm_of_many_recordings_gives_each_its_own_turns():
     write("all.rttm", rttm(("a", 0, 2, "x"), ("b", 5, 1, "x"), ("c", 0, 9, "y")))
     assert parts_of_voice("all.rttm", "x", ["in/b.mp3", "c.wav", "a.wav"]) == [[Turn(5, 6, "x")], [], [Turn(0, 2, "x")]]
-    with pytest.raises(InputError, match="no recording d; it has a, b, c"):
+    with pytest.raises(InputError, match="but of a, b, c"):
         parts_of_voice("all.rttm", "x", ["d.wav"])
 
 
