@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -22,7 +21,7 @@ from speakerlib.diarization.searching import Hits, search_archive, search_record
 from speakerlib.diarization.several_voices import has_several_voices
 from speakerlib.diarization.stream import Stream, latest_match
 from speakerlib.diarization.turns import checked_count, named_turns
-from speakerlib.diarization.voiceprints import VoiceprintExtractor
+from speakerlib.diarization.voiceprints import Linker, VoiceprintExtractor
 from speakerlib.diarization.windows import Networks, open_networks
 from speakerlib.errors import AudioError, InputError, as_input_errors, require
 from speakerlib.evaluation.detection import Costs
@@ -271,15 +270,16 @@ class Recognizer:
     ) -> Timelines:
         """Writes the timelines of files and folders as a data directory, or brings one up to date, and returns them."""
         matcher = self._naming()
-        extractor = self._extractor(matcher, checked_count(speakers), None)
-        extractor = replace(extractor, networks=open_networks(matcher.network, segmenter))
+        extractor = self._extractor(matcher, checked_count(speakers), None, segmenter)
+        linker = Linker(builtin(), known_network(matcher.network))
         with self._within_nj:
-            return write_archive(recordings, out, extractor, matcher, engine or self._engine)
+            return write_archive(recordings, out, extractor, linker, matcher, engine or self._engine)
 
-    def _extractor(self, matcher: Matcher, speakers: int | None, sample_rate: float | None) -> VoiceprintExtractor:
-        return VoiceprintExtractor(
-            builtin, matcher.directory.front_end, self._channel, speakers, sample_rate, matcher.network
-        )
+    def _extractor(
+        self, matcher: Matcher, speakers: int | None, sample_rate: float | None, segmenter: NetworkName | None
+    ) -> VoiceprintExtractor:
+        networks = open_networks(matcher.network, segmenter)
+        return VoiceprintExtractor(builtin, matcher.directory.front_end, self._channel, speakers, sample_rate, networks)
 
     def search(
         self,
@@ -288,6 +288,7 @@ class Recognizer:
         sample_rate: float | None = None,
         *,
         data: str | os.PathLike[str] | None = None,
+        segmenter: NetworkName | None = None,
     ) -> Hits:
         """Returns the turns that may be this speaker's, best first. A folder stands for the audio in it.
 
@@ -299,7 +300,7 @@ class Recognizer:
             if data is not None:
                 return search_archive(matcher, speaker, checked_path(data, "data"), builtin())
             found, errors = with_folders_opened(list_of(recordings))
-            hits = search_recordings(matcher, speaker, self._extractor(matcher, None, sample_rate), found)
+            hits = search_recordings(matcher, speaker, self._extractor(matcher, None, sample_rate, segmenter), found)
         hits.errors[:0] = errors
         return hits
 

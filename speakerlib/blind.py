@@ -15,7 +15,7 @@ from speakerlib.diarization.conversation import Conversation
 from speakerlib.diarization.grouping import Grouping, Member
 from speakerlib.diarization.several_voices import has_several_voices
 from speakerlib.diarization.turns import blind_turns, checked_count
-from speakerlib.diarization.voiceprints import VoiceprintExtractor
+from speakerlib.diarization.voiceprints import Linker, VoiceprintExtractor
 from speakerlib.diarization.windows import open_networks
 from speakerlib.frontend.speech import Speech
 from speakerlib.networks.speaker import NetworkName, open_network
@@ -104,17 +104,10 @@ def archive(
     """Writes the timelines of files and folders as a data directory, or brings one up to date, and returns them."""
     channel = checked(channel, Channel, "channel")
     networks = open_networks(network, segmenter)
-    extractor = VoiceprintExtractor(
-        builtin,
-        builtin().front_end,
-        channel,
-        checked_count(speakers),
-        None,
-        networks.speaker if networks else None,
-        networks,
-    )
+    extractor = VoiceprintExtractor(builtin, builtin().front_end, channel, checked_count(speakers), networks=networks)
+    linker = Linker(builtin(), known_network(extractor.network))
     with one_blas_thread:
-        return write_archive(recordings, out, extractor, None, engine or Engine(checked(nj, int | None, "nj")))
+        return write_archive(recordings, out, extractor, linker, None, engine or Engine(checked(nj, int | None, "nj")))
 
 
 def grouping_for(channel: Channel, speakers: int | None, network: NetworkName | None, engine: Engine) -> Grouping:

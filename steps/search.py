@@ -19,7 +19,9 @@ def search(job: Job) -> None:
     people = answers.deciding_recognizer(job)
     with job.timed():
         recordings = None if "data" in job.typed else answers.given_recordings(job)
-        hits = people.search(job.word("speaker"), recordings, data=job.optional("data"))
+        hits = people.search(
+            job.word("speaker"), recordings, data=job.optional("data"), segmenter=job.optional("segmenter")
+        )
         answers.write_rows(
             job, _COLUMNS, [{"file": answers.shown_name(hit.recording), **hit._asdict()} for hit in hits]
         )
@@ -43,7 +45,7 @@ COMMAND = Command(
         Form(
             search,
             [keys.MODELS, keys.SPEAKER, keys.AUDIO],
-            [keys.OUT_TABLE, *keys.DECISION, keys.LISTEN, keys.CHANNEL_OR_SIDES, *keys.SYSTEM],
+            [keys.OUT_TABLE, *keys.DECISION, keys.LISTEN, keys.CHANNEL_OR_SIDES, keys.SEGMENTER, *keys.SYSTEM],
         ),
         Form(search, [keys.MODELS, keys.SPEAKER, _ARCHIVE], [keys.OUT_TABLE, *keys.DECISION, *keys.SYSTEM]),
     ],

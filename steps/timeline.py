@@ -31,10 +31,7 @@ _OUT = keys.out_file(
 _TRANSCRIPT = keys.path_key(
     "transcript", "FILE", "SRT, WebVTT or Whisper's JSON, to write with its speakers as .srt, .vtt or .json"
 )
-_SEGMENTER = keys.path_key(
-    "segmenter", "FILE", "with a speaker network, pyannote's segmentation-3.0 as ONNX; by default it is downloaded once"
-)
-_OPTIONS = [_OUT, _TRANSCRIPT, keys.SPEAKERS, keys.CHANNEL_OR_SIDES, keys.ENGINE, _SEGMENTER]
+_OPTIONS = [_OUT, _TRANSCRIPT, keys.SPEAKERS, keys.CHANNEL_OR_SIDES, keys.ENGINE, keys.SEGMENTER]
 
 
 def _recording(job: Job) -> "Audio":

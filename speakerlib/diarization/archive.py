@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -13,9 +14,8 @@ from msgspec import Struct
 
 from speakerlib.audio.reading import naming
 from speakerlib.diarization.segments import Segment
-from speakerlib.diarization.voiceprints import VoiceprintExtractor, Voiceprints, linked, served
+from speakerlib.diarization.voiceprints import Linker, VoiceprintExtractor, Voiceprints, served
 from speakerlib.errors import AudioError, DamagedStoreError, InputError, require
-from speakerlib.recognition.background import CalibratedBackground
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import atomic_file, checksum, file_checksum, fingerprint, read_json, stamp
 from speakerlib.store.records import Digest
@@ -40,7 +40,7 @@ class Entry(Struct):
 
 class Index(Struct):
     format: int = _FORMAT
-    front_end: str = ""  # The models' front end and network, which the voiceprints have `served`.
+    serves: str = ""  # The fingerprint of the front end and the network that the voiceprints suit.
     numbers_given: int = 0  # None is given again, even if its person has gone.
     recordings: dict[str, Entry] = {}  # By absolute path.
 
@@ -72,7 +72,9 @@ class Archive:
             return bool(self.voiceprints(entry))
         return False
 
-    def update(self, files: Sequence[str], extractor: VoiceprintExtractor, engine: Engine) -> list[AudioError]:
+    def update(
+        self, files: Sequence[str], extractor: VoiceprintExtractor, linker: Linker, engine: Engine
+    ) -> list[AudioError]:
         """Makes the index that of these files, and returns the errors of those that it had to leave out.
 
         Each recording's voiceprints are stored as soon as they are made, so a run that is killed loses none.
@@ -91,9 +93,12 @@ class Archive:
             content = msgspec.msgpack.encode(result)
             with atomic_file(self._file(entries[file])) as stream:
                 stream.write(checksum(content).encode() + content)
-        self._number(list(entries.values()), extractor.background())
+        serves = served(extractor.front_end, extractor.network)
+        if self.index.recordings and self.index.serves != serves:  # The earlier voices lack this network's vectors.
+            linker = replace(linker, known=None)
+        self._number(list(entries.values()), linker)
         self.index.recordings = entries
-        self.index.front_end = served(extractor.front_end, extractor.network)
+        self.index.serves = serves
         return errors
 
     def _entry(self, file: str, settings: str) -> Entry | AudioError:
@@ -111,20 +116,20 @@ class Archive:
             return error
         return Entry(now, content, fingerprint(content, settings), known.id)
 
-    def _number(self, entries: Sequence[Entry], background: CalibratedBackground) -> None:
+    def _number(self, entries: Sequence[Entry], linker: Linker) -> None:
         """Links the new voices to each other, and to the people who have a number. No earlier number changes."""
         numbers = {entry.voiceprints: entry.numbers for entry in self.index.recordings.values()}
         new = {entry.voiceprints: entry for entry in entries if entry.voiceprints not in numbers}
-        known = self._people(background) if new else {}
+        known = self._people(linker) if new else {}
         voices = []  # The file of each new voiceprint, and its seconds of speech.
 
         def new_segments() -> Iterator[Segment]:
             for name, entry in new.items():
                 for own in self.voiceprints(entry).prints:
                     voices.append((name, sum(end - start for start, end in own.turns)))
-                    yield own.segment(background)
+                    yield linker.segment(own)
 
-        labels = linked(background, chain(known.values(), new_segments()))
+        labels = linker.labels(chain(known.values(), new_segments()))
         # The voices of one recording are different people. Where two are linked, the longer one keeps the label.
         new_labels = labels[len(known) :]
         by_length = sorted(range(len(voices)), key=lambda place: voices[place][1])
@@ -139,13 +144,13 @@ class Archive:
         for entry in entries:
             entry.numbers = numbers.get(entry.voiceprints, [])
 
-    def _people(self, background: CalibratedBackground) -> dict[int, Segment]:
+    def _people(self, linker: Linker) -> dict[int, Segment]:
         """Returns what is known of each number's person, also from recordings that have just changed or gone."""
         people: dict[int, list[Segment]] = defaultdict(list)
         for entry in self.index.recordings.values():
             with suppress(DamagedStoreError):
                 for number, own in zip(entry.numbers, self.voiceprints(entry).prints, strict=False):
-                    people[number] = [Segment.pooled([*people[number], own.segment(background)])]
+                    people[number] = [Segment.pooled([*people[number], linker.segment(own)])]
         return {number: people[number][0] for number in sorted(people)}
 
     def delete_unused(self) -> None:

@@ -124,13 +124,13 @@ class Grouping:
             count = len(set(labels))
         if self.network:
             centre = self.known.centre if self.known else 0
-            labels = _labels_by_cosine(unit(np.array(vectors).reshape(-1, self.network.dim) - centre), count)
+            labels = labels_by_cosine(unit(np.array(vectors).reshape(-1, self.network.dim) - centre), count)
         for number, label in zip(spoken, labels, strict=True):
             members[number] = members[number]._replace(speaker=voice_name(label))
         return members
 
 
-def _labels_by_cosine(vectors: np.ndarray, count: int | None) -> np.ndarray:
+def labels_by_cosine(vectors: np.ndarray, count: int | None) -> np.ndarray:
     """The mean cosine between two groups is the product of their mean vectors, so those meet the next vectors."""
     labels = np.zeros(0, int)
     while len(labels) < len(vectors):

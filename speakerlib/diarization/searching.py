@@ -83,7 +83,7 @@ def search_archive(matcher: Matcher, speaker: str, folder: Path, background: Cal
     front_end = matcher.directory.front_end
     needs_own_features = front_end != background.front_end
     require(
-        not (needs_own_features or matcher.network) or archive.index.front_end == served(front_end, matcher.network),
+        not (needs_own_features or matcher.network) or archive.index.serves == served(front_end, matcher.network),
         f"{folder} lacks what these models need; run timeline with models={matcher.directory.folder} out={folder} once",
     )
     stored = ((Path(file), archive.voiceprints(entry)) for file, entry in archive.index.recordings.items())
@@ -116,7 +116,7 @@ def _search(
         ]
 
     candidates = [candidate for batch in batched(voices(), lambda _: 1, _AT_ONCE) for candidate in tried(batch)]
-    return Hits(_ranked(candidates, background, matcher.policy), errors, lengths)
+    return Hits(_ranked(candidates, background, matcher), errors, lengths)
 
 
 def _weighed_together(voices: Mapping[Match, Voiceprint | None], background: CalibratedBackground) -> list[Match]:
@@ -138,10 +138,12 @@ def _weighed_together(voices: Mapping[Match, Voiceprint | None], background: Cal
     return [changed.get(match, match) for match in voices]
 
 
-def _ranked(candidates: Sequence[_Candidate], background: CalibratedBackground, policy: Policy) -> list[Hit]:
+def _ranked(candidates: Sequence[_Candidate], background: CalibratedBackground, matcher: Matcher) -> list[Hit]:
     # A copy of a recording gets the very same match, and must not vouch for the original.
     distinct = {candidate.match: candidate.voice for candidate in candidates}
-    decided = dict(zip(distinct, in_an_archive(_weighed_together(distinct, background), policy), strict=True))
+    # A network is surer of one recording than the background is of the links between them.
+    weighed = list(distinct) if matcher.network else _weighed_together(distinct, background)
+    decided = dict(zip(distinct, in_an_archive(weighed, matcher.policy), strict=True))
     matches = [decided[candidate.match] for candidate in candidates]
     hits = [
         Hit(recording, voice.channel, start, end, match.probability, match.decision, match.llr, match.score)

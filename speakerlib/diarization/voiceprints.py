@@ -11,6 +11,7 @@ from speakerlib.data.speech import Audio, opened
 from speakerlib.data.vectors import vector_of
 from speakerlib.diarization.conversation import FRAME_SECONDS, Conversation, features_at
 from speakerlib.diarization.excerpts import spoken_alone
+from speakerlib.diarization.grouping import labels_by_cosine
 from speakerlib.diarization.segments import Clusterer, Segment
 from speakerlib.diarization.separation import spread
 from speakerlib.diarization.turns import Turn, blind_turns
@@ -19,8 +20,9 @@ from speakerlib.errors import AudioError
 from speakerlib.frontend.settings import FrontEnd
 from speakerlib.frontend.speech import Speech
 from speakerlib.kernels.buffers import aligned_copy
-from speakerlib.networks.speaker import SpeakerNetwork
+from speakerlib.networks.speaker import SpeakerNetwork, unit
 from speakerlib.recognition.background import CalibratedBackground
+from speakerlib.recognition.known_network import KnownNetwork
 from speakerlib.recognition.policy import FEWEST_FRAMES
 from speakerlib.runtime.engine import Engine
 from speakerlib.runtime.files import fingerprint
@@ -77,8 +79,11 @@ class VoiceprintExtractor:
     channel: Channel
     speakers: int | None = None  # In each recording, if that is known.
     sample_rate: float | None = None
-    network: SpeakerNetwork | None = None  # That of the models.
-    networks: Networks | None = None  # Those that separate the voices.
+    networks: Networks | None = None
+
+    @property
+    def network(self) -> SpeakerNetwork | None:
+        return self.networks.speaker if self.networks else None
 
     def settings(self) -> str:
         """Returns a fingerprint of what the voiceprints depend on, beside the audio."""
@@ -133,6 +138,19 @@ def _within(positions: np.ndarray, turns: Sequence[Turn]) -> np.ndarray:
     return positions[edges.searchsorted(positions, "right") % 2 == 1]
 
 
-def linked(background: CalibratedBackground, segments: Iterable[Segment]) -> list[int]:
-    """Returns a label for each of these voices from different recordings. Those of one person have the same."""
-    return Clusterer(background, segments, None, _SAME_PERSON).labels.tolist()
+@dataclass(frozen=True)
+class Linker:
+    """Tells which voices of different recordings are one person's, by a known network or else by the background."""
+
+    background: CalibratedBackground
+    known: KnownNetwork | None
+
+    def segment(self, voiceprint: Voiceprint) -> Segment:
+        if self.known:
+            return Segment(np.zeros(0), vector=unit(np.subtract(voiceprint.vector or 0, self.known.centre)))
+        return voiceprint.segment(self.background)
+
+    def labels(self, segments: Iterable[Segment]) -> list[int]:
+        if self.known:
+            return labels_by_cosine(unit(np.array([segment.vector for segment in segments])), None).tolist()
+        return Clusterer(self.background, segments, None, _SAME_PERSON).labels.tolist()

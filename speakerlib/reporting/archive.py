@@ -19,7 +19,7 @@ from speakerlib.data.names import speaker_id
 from speakerlib.diarization.archive import INDEX, VOICEPRINTS, Archive, Entry
 from speakerlib.diarization.naming import in_a_recording
 from speakerlib.diarization.turns import Turn, voice_name
-from speakerlib.diarization.voiceprints import VoiceprintExtractor
+from speakerlib.diarization.voiceprints import Linker, VoiceprintExtractor
 from speakerlib.errors import AudioError, as_input_errors, require
 from speakerlib.evaluation.ranking import UNKNOWN
 from speakerlib.kaldi.data_dir import write_speakers
@@ -44,7 +44,7 @@ class Timelines(dict[str, Timeline]):
 
 
 def write_archive(
-    recordings: Any, out: Any, extractor: VoiceprintExtractor, matcher: Matcher | None, engine: Engine
+    recordings: Any, out: Any, extractor: VoiceprintExtractor, linker: Linker, matcher: Matcher | None, engine: Engine
 ) -> Timelines:
     """Brings the archive in the folder `out` up to date with these files and folders. A matcher gives the names."""
     folder = checked_path(out, "out")
@@ -59,7 +59,7 @@ def write_archive(
         (folder / VOICEPRINTS).mkdir(parents=True, exist_ok=True)
         with locked(folder / VOICEPRINTS / LOCK):
             archive = Archive(folder)
-            errors += archive.update(files, extractor, engine)
+            errors += archive.update(files, extractor, linker, engine)
             entries = archive.index.recordings
             _give_ids(entries)
             timelines = Timelines({file: _timeline(archive, file, matcher) for file in entries})

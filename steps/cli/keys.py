@@ -122,6 +122,9 @@ CHANNEL_OR_EACH = Key("channel", "N", f"{CHANNEL.help}; each gives a result for 
 CHANNEL_OR_SIDES = Key("channel", "N", "0, 1, ... or mix; by default each side of a call is read from its channel")
 NETWORK = path_key("network", "NAME", "a speaker network: campplus, which is downloaded once, or an ONNX file")
 LISTEN = Key("listen", "as_needed", "or all, which makes the models' network hear all the speech, and takes longer")
+SEGMENTER = path_key(
+    "segmenter", "FILE", "with a speaker network, pyannote's segmentation-3.0 as ONNX; by default it is downloaded once"
+)
 SPEAKERS = Key("speakers", "N", "the number of voices, if you know it; otherwise it is estimated")
 TOP = Key("top", str(Settings.top), "answers for each utterance")
 THRESHOLD = Key("threshold", "X", "decide on the score: below X, the voice is not accepted")
