@@ -11,11 +11,11 @@ import numpy as np
 from scipy.ndimage import binary_closing, find_objects, label
 
 from speakerlib.audio.conditions import Condition, Simulator, Sounds
+from speakerlib.audio.folders import audio_files
 from speakerlib.audio.samples import samples_of
 from speakerlib.audio.sound import as_floats
 from speakerlib.kaldi.data_dir import Clip
 from speakerlib.kaldi.rttm import RttmTurn
-from speakerlib.local.corpus import audio_files
 
 RATE = 16000
 _FRAME = RATE // 100
