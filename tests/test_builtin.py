@@ -115,7 +115,7 @@ def test_a_long_recording_gets_few_copies_that_stand_for_all_of_it(take):
     samples = np.tile(np.concatenate([soundfile.read(take(0, f"enroll0{n}"))[0] for n in range(4)]), 20)[: 300 * 8000]
     directory = builtin().directory
     speech = speech_of_voice(samples, 8000, directory.front_end, None, simulation_of(directory))
-    assert len(speech.copies) < 80  # Every piece in every condition would give 300.
+    assert len(speech.copies) < 100  # Every piece in every condition would give 300.
     statistics = statistics_by_condition(directory.ubm, speech.frames, speech.copies)
     assert list(statistics) == ["clean", *directory.background.conditions]
     for packed in statistics.values():

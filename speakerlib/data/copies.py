@@ -25,7 +25,8 @@ PIECE_SECONDS = 5  # Each piece of a recording gets its own room, noise and so o
 
 # Where copies are thinned, the first pieces get every condition, and the later ones get one each, in turn. After two
 # minutes, ever more pieces are skipped. With a minute of enrolment, that moves the EER by under 0.2 points.
-_FULLY_COPIED = 2
+# With under half a minute in each condition, a model is noisier than the built-in calibration expects of its length.
+_FULLY_COPIED = 6
 _COPIED_IN_A_ROW = 24
 
 _BACKGROUND_SPEAKERS = 1000

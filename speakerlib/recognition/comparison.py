@@ -44,7 +44,7 @@ def compare_speech(
         evidence = _evidence(background, both, engine)
         llrs, strange = background.calibrator.judge(evidence)
         score, llr = evidence.scores.mean(keepdims=True), llrs.mean(keepdims=True)
-        is_strange = None if strange is None else strange.any(keepdims=True)
+        is_strange = None if strange is None else np.array([[strange.any()]])
     policy = policy.with_default(background.calibrator.c_fa)
     [[match]] = policy.matches(People([""]), score, llr, np.array([frames]), 1, is_strange)
     return Comparison(**vars(match))

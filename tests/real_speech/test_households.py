@@ -100,12 +100,7 @@ def test_households_name_their_people_in_other_conditions(gallery, voices):
             for people in households
             for name, answer in zip(names, people.rank_all(tests, RATE, top=1), strict=True)
         ]
-        print(
-            damage,
-            sum(name == answer for name, answer in answers),
-            sum(answer not in (name, None) for name, answer in answers),
-        )
-        assert sum(name == answer for name, answer in answers) >= 0.5 * PEOPLE, damage
+        assert sum(name == answer for name, answer in answers) >= 0.55 * PEOPLE, damage
         assert sum(answer not in (name, None) for name, answer in answers) <= 0.05 * len(answers), damage
 
 
@@ -129,7 +124,6 @@ def test_add_finds_the_odd_recording_of_one_call_and_seldom_blames_a_persons_own
         added = people.add(name, *np.split(voices[name][0], 2), voices[name][1], voices[neighbour][1], sample_rate=RATE)
         ids = [own.id for own in people.recordings(name)]
         blamed += [ids.index(own.id) for own in added.unlike_others]
-    print(blamed)
     assert blamed.count(3) >= 6
     assert len(blamed) - blamed.count(3) <= 1
 
