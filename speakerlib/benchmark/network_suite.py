@@ -114,11 +114,15 @@ def _identified(out: Path) -> dict[str, str]:
 def network_suite(inputs: Inputs, network: str) -> tuple[str, list[Workload]]:
     models = _gallery(inputs, network)
     [file] = (models / "networks").iterdir()
+    vectors = models.with_suffix(".sherpa.json")
+    sherpa = partial(run, sys.executable, "-m", sherpa_peer.__name__, file, vectors)
+    if not vectors.exists():
+        sherpa(_folder(inputs, "enroll"))
     rows = []
     for name in (CLEAN, *CONDITIONS, _MINUTES):
         tests = _folder(inputs, name)
         theirs, ours = (tests.with_suffix(f".{who}.json") for who in ("sherpa", "speakerlib"))
-        peer = partial(run, sys.executable, "-m", sherpa_peer.__name__, file, _folder(inputs, "enroll"), tests, theirs)
+        peer = partial(sherpa, tests, theirs)
         identify = partial(speakerlib, "identify", tests, models=models, out=ours, nj=1)
         rows.append(Workload(f"{name}, sherpa-onnx", peer, check=partial(_identified, theirs)))
         rows.append(Workload(name, identify, {"x sherpa-onnx": rows[-1].name}, partial(_identified, ours)))
@@ -128,4 +132,4 @@ def network_suite(inputs: Inputs, network: str) -> tuple[str, list[Workload]]:
         )
     among_many = partial(speakerlib, "identify", inputs.recording(10), models=_crowded(models), nj=1)
     rows.append(Workload(f"identify 10 s among {_CROWD}", among_many))
-    return "identify with a network, beside sherpa-onnx", [replace(row, once=True) for row in rows]
+    return "identify with a network, beside sherpa-onnx, as whole commands", [replace(row, once=True) for row in rows]
