@@ -351,7 +351,8 @@ class Recognizer:
                 sides = extract_speech(sound, front_end, self._channel, simulation, keep_samples=has_network)
                 speech = only_side(sides, sound.name)
                 is_music = is_mostly_music(builtin(), sound, speech, front_end, self._channel)
-                is_mixed = has_several_voices(builtin(), sound, speech, front_end, self._channel)
+                # A timeline has found its voice to be one already, and the joins between turns would look like more.
+                is_mixed = turns is None and has_several_voices(builtin(), sound, speech, front_end, self._channel)
             problem = f"{name_of(audio) or 'the audio'} is mostly music; nothing was added"
             require(not is_music, problem, AudioError)
             problem = f"{name_of(audio) or 'the audio'} holds no speech; nothing was added"

@@ -25,6 +25,7 @@ _MOST_LINKED = 128  # The best voices, which are compared with each other.
 _SURELY_LINKED = 5.0  # At this `pair_llr`, another voice counts half as much as a voice itself.
 _HARDLY_LINKED = 3.0
 _MOST_LOWERED = 3.0  # A find that is sure by itself stays so, whatever the same voice gets elsewhere.
+_MOST_LENT = 12.0  # The very recording that was enrolled has a huge LLR, which a weak link must not pass on.
 _AT_ONCE = 64  # Voices that are scored together.
 
 
@@ -133,7 +134,7 @@ def _weighed_together(voices: Mapping[Match, Voiceprint | None], background: Cal
     weights = (links > _HARDLY_LINKED) / (1 + np.exp(_SURELY_LINKED - links.clip(_HARDLY_LINKED)))
     np.fill_diagonal(weights, 1)
     own = np.array([match.llr for match in best])
-    means = np.maximum(weights @ own / weights.sum(axis=1), own - _MOST_LOWERED)
+    means = np.maximum(weights @ np.minimum(own, _MOST_LENT) / weights.sum(axis=1), own - _MOST_LOWERED)
     changed = {match: replace(match, llr=llr) for match, llr in zip(best, means.tolist(), strict=True)}
     return [changed.get(match, match) for match in voices]
 
