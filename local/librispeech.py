@@ -24,7 +24,7 @@ def _root(request: Request) -> Path:
     return root / "LibriSpeech" if (root / "LibriSpeech").is_dir() else root
 
 
-def _parts(request: Request) -> tuple[list[Path], list[Path]]:
+def parts_of(request: Request) -> tuple[list[Path], list[Path]]:
     """Returns the background's folders, and those to evaluate."""
     root = _root(request)
     background = sorted(filter(Path.is_dir, root.glob("train-*")))
@@ -33,7 +33,7 @@ def _parts(request: Request) -> tuple[list[Path], list[Path]]:
 
 def _require_tree(request: Request) -> None:
     root = _root(request)
-    background, evaluation = _parts(request)
+    background, evaluation = parts_of(request)
     require(background, f"{root} has no train-* folder to train the UBM on; is it a LibriSpeech tree?")
     for part in evaluation:
         require(part.is_dir(), f"{part} is missing; name the parts to evaluate with prepare.parts=[...]")
@@ -44,7 +44,7 @@ def _require_tree(request: Request) -> None:
 def inputs(request: Request) -> Any:
     """Describes the corpus. A downloaded part counts by its checksum, which is the same before the download."""
     root = _root(request)
-    background, evaluation = _parts(request)
+    background, evaluation = parts_of(request)
     parts = background + evaluation
     if "corpus" in request.paths:
         _require_tree(request)
@@ -104,7 +104,7 @@ def prepare(request: Request, out: Path, more_background: Sequence[Labelled] = (
         _download(request)
     _require_tree(request)
     root = _root(request)
-    background, evaluation = _parts(request)
+    background, evaluation = parts_of(request)
     sexes = _read_sexes(root / _SPEAKERS)
     sets: dict[str, list[Labelled]] = {"train": _background(background), "enroll": [], "test": [], "strangers": []}
     folds = {}

@@ -22,6 +22,7 @@ _FRAME = RATE // 100
 _SPEECH_RANGE = 10**-3  # In power: speech is what lies within 30 dB of a turn's loudest frames.
 _SHORTEST_PAUSE_FRAMES = 30  # NIST's references bridge shorter ones.
 _FLOOR = 10**-2.5  # Faint noise, 50 dB below the voices, fills the gaps.
+_ENROLLED_SECONDS = 30
 _LEVEL_DB = 3.0
 _TILT = 0.3
 
@@ -61,6 +62,12 @@ def readers_in(part: Path) -> dict[str, Reader]:
     for path in sorted(audio_files(part)):
         chapters[path.stem.partition("-")[0]][path.parent].append(Clip(path.stem, str(path)))
     return {name: sorted(own.values(), key=len, reverse=True) for name, own in chapters.items()}
+
+
+def enrolment(reader: Reader) -> np.ndarray:
+    """Returns speech from other chapters than the one in the conversations."""
+    clips = [clip for chapter in reader[1:] for clip in chapter][:_ENROLLED_SECONDS]
+    return np.concatenate([samples_of(clip, RATE) for clip in clips])[: _ENROLLED_SECONDS * RATE]
 
 
 def _utterances(reader: Reader, random: np.random.Generator) -> Iterator[np.ndarray]:
@@ -119,3 +126,13 @@ def random_conversation(readers: dict[str, Reader], style: Style, seed: int) -> 
         chances = shares * (np.arange(count) != numbers[-1]) if count > 1 else shares
         numbers.append(random.choice(count, p=chances / chances.sum()))
     return assemble(readers, [names[number] for number in numbers], style, random)
+
+
+def conversations_of(readers: dict[str, Reader], style: Style, minutes: float) -> Iterator[Assembled]:
+    """Yields conversations until they last so long together."""
+    seed = samples = 0
+    while samples < 60 * minutes * RATE:
+        conversation = random_conversation(readers, style, seed)
+        yield conversation
+        samples += len(conversation.samples)
+        seed += 1

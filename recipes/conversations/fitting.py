@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from speakerlib.diarization.conversation import FRAME_SECONDS, Conversation
-from speakerlib.diarization.segments import Segment, pair_terms
+from speakerlib.diarization.segments import pair_terms
 from speakerlib.diarization.separation import Voice
 from speakerlib.frontend.music import movements
 from speakerlib.frontend.speech import Speech
