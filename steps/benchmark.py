@@ -12,9 +12,9 @@ _BESIDE_KALDI = ("verification", "identification", "training", "front_end", "ive
 _ON_AUDIO = ("commands", "formats", "scorers", "timelines", "archive", "latency")
 _ON_SCALE = ("gallery", "claims", "edits", "cores", "growth", "recipe")
 _SUITES = (*_BESIDE_KALDI, *_ON_AUDIO, *_ON_SCALE)
-_NETWORK = "network"  # It downloads a network, so it runs only when it is asked for.
+_ON_NETWORKS = ("network", "timeline_network")  # They download networks, so they run only when they are asked for.
 _SUITE = keys.text_key(
-    "suite", "NAME,...", f"any of {', '.join(_SUITES)}. By default all; network is run only if named"
+    "suite", "NAME,...", f"any of {', '.join(_SUITES)}. By default all; {' and '.join(_ON_NETWORKS)} only if named"
 )
 _ROUNDS = keys.text_key("rounds", "5", "how many runs a short time is the best of")
 
@@ -24,6 +24,7 @@ def benchmark(job: Job) -> None:
     from speakerlib.benchmark.inputs import Inputs
     from speakerlib.benchmark.kaldi_peer import require_kaldi
     from speakerlib.benchmark.network_suite import network_suite
+    from speakerlib.benchmark.timeline_suite import timeline_suite
     from speakerlib.benchmark.timer import measure
     from speakerlib.networks.hub import CAMPPLUS
     from speakerlib.pipeline.stages import prepare
@@ -31,9 +32,10 @@ def benchmark(job: Job) -> None:
 
     names = job.word("suite").split(",") if "suite" in job.typed else list(_SUITES)
     if "network" in job.typed and "suite" not in job.typed:
-        names = [_NETWORK]
-    require(set(names) <= {*_SUITES, _NETWORK}, f"suite= takes {', '.join(_SUITES)}, {_NETWORK}")
-    require(_NETWORK not in names or find_spec("sherpa_onnx"), "this suite needs its peer; pip install sherpa-onnx")
+        names = list(_ON_NETWORKS)
+    require(set(names) <= {*_SUITES, *_ON_NETWORKS}, f"suite= takes {', '.join((*_SUITES, *_ON_NETWORKS))}")
+    has_peer = find_spec("sherpa_onnx") and find_spec("onnx")
+    require(has_peer or set(names) <= set(_SUITES), "this suite needs its peer; pip install sherpa-onnx onnx")
     rounds = job.word("rounds") if "rounds" in job.typed else _ROUNDS.value
     require(rounds.isdecimal() and int(rounds) >= 1, f"rounds={rounds} must be a whole number, at least 1")
     experiment = experiment_of(job)
@@ -42,10 +44,12 @@ def benchmark(job: Job) -> None:
         require_kaldi()
     prepare(experiment)
     inputs = Inputs(experiment.data.folder, experiment.output / "benchmark")
+    on_networks = dict(zip(_ON_NETWORKS, (network_suite, timeline_suite), strict=True))
     for name in names:
-        title, workloads = (
-            network_suite(inputs, job.network_name or CAMPPLUS) if name == _NETWORK else getattr(suites, name)(inputs)
-        )
+        if name in on_networks:
+            title, workloads = on_networks[name](inputs, job.network_name or CAMPPLUS)
+        else:
+            title, workloads = getattr(suites, name)(inputs)
         print(f"{title}\n\n{measure(workloads, int(rounds)).as_markdown()}\n", flush=True)
 
 

@@ -11,10 +11,11 @@ from speakerlib.kernels.viterbi import best_path
 
 _STEP_FRAMES = 4
 _WINDOW_STEPS = 50
+_EDGE_STEPS = 20
 _LAGS = (2, 6, 14)  # Frames.
 _BANDS = np.repeat(np.eye(5, dtype=np.float32), (1, 3, 6, 10, 1), axis=0)  # C0, three groups of cepstra, the energy.
 _SUREST = 4.0  # No one moment has higher log odds.
-_CHANGE_COST = 50.0  # Music must gather so much evidence, in log odds summed over steps, for each of its ends.
+_CHANGE_COST = 90.0  # Music must gather so much evidence, in log odds summed over steps, for each of its ends.
 
 # The conversations recipe fits these log odds of speech: a row for each lag, and a column for each band.
 WEIGHTS = ((-2.58, 2.35, 5.51, 3.51, 1.53), (-4.34, -0.7, 9.26, -2.61, -1.95), (1.2, 6.5, 0.94, -9.07, 3.47))
@@ -41,4 +42,6 @@ def is_music(speech: Speech) -> np.ndarray:
     totals[0, 1] -= _CHANGE_COST  # In doubt, a short recording is speech.
     path = np.empty(len(totals), np.int64)
     best_path(np.full(len(totals), _CHANGE_COST), totals, path)
-    return path.astype(bool).repeat(_STEP_FRAMES)[: len(speech.positions)]
+    # Speech outweighs music in a window that holds both, so music reaches a little further than it seems to.
+    widened = np.convolve(path, np.ones(2 * _EDGE_STEPS + 1))[_EDGE_STEPS:] > 0
+    return widened.repeat(_STEP_FRAMES)[: len(speech.positions)]

@@ -30,11 +30,15 @@ def turns():
 
 @pytest.fixture(scope="module")
 def music():
-    """A plucked tune of 15 s."""
-    times = np.arange(RATE * 3 // 10) / RATE
-    pitches = 220 * 2 ** (np.random.default_rng(0).choice([0, 2, 4, 7, 9, 12], 50) / 12)
-    notes = [sum(np.sin(2 * np.pi * pitch * n * times) / n for n in range(1, 8)) for pitch in pitches]
-    return 0.1 * np.concatenate([note * np.exp(-10 * times) for note in notes])
+    """A tune of 15 s, in which two strings are plucked at a time."""
+    random = np.random.default_rng(0)
+    times = np.arange(RATE) / RATE
+    tune = random.normal(0, 0.01, 16 * RATE)
+    for start in range(0, 15 * RATE, RATE * 3 // 10):
+        for pitch in 130 * 2 ** (random.choice([0, 2, 4, 7, 9, 12, 16, 19], 2) / 12):
+            harmonics = sum(np.sin(2 * np.pi * pitch * n * times) / n for n in range(1, 10))
+            tune[start : start + RATE] += harmonics * np.exp(-12 * times)
+    return 0.05 * tune[: 15 * RATE]
 
 
 def speakers_at(timeline, *seconds):
