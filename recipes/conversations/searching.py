@@ -7,14 +7,12 @@ import numpy as np
 import soundfile
 
 from speakerlib.api import Recognizer
-from speakerlib.audio.samples import samples_of
-from speakerlib.recipes.conversations.assembling import RATE, STYLES, Reader, assemble
+from speakerlib.recipes.conversations.assembling import RATE, STYLES, Reader, assemble, enrolment
 
 CALLS = 300
 PEOPLE = 6
 TRUE_CALLS = 30  # For each person.
 _TURNS = 5
-_ENROLLED_SECONDS = 30
 _SEED = 7  # The search was tuned on the calls of another seed.
 
 
@@ -32,12 +30,6 @@ def _write_calls(readers: dict[str, Reader], folder: Path) -> list[str]:
     return people
 
 
-def _enrolment(reader: Reader) -> np.ndarray:
-    """Returns speech from other chapters than the one in the calls."""
-    clips = [clip for chapter in reader[1:] for clip in chapter][:_ENROLLED_SECONDS]
-    return np.concatenate([samples_of(clip, RATE) for clip in clips])[: _ENROLLED_SECONDS * RATE]
-
-
 def search_figures(readers: dict[str, Reader], folder: Path, network: str | None) -> dict[str, float]:
     """Returns the figures of the searches for all the people. `folder` keeps the calls and their archive."""
     people = _write_calls(readers, folder / "calls")
@@ -45,7 +37,7 @@ def search_figures(readers: dict[str, Reader], folder: Path, network: str | None
     gallery = Recognizer.create(folder / "models", network=network)
     gallery.archive([folder / "calls"], folder / "archive")
     for name in people:
-        gallery.add(name, _enrolment(readers[name]), sample_rate=RATE)
+        gallery.add(name, enrolment(readers[name]), sample_rate=RATE)
 
     precisions, true_calls, false_calls = [], [], []
     for place, name in enumerate(people):

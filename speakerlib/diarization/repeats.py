@@ -9,6 +9,7 @@ import numpy as np
 from speakerlib.frontend.speech import Speech
 
 _CEPSTRA = 16  # Each gives a bit for each of two changes.
+_AT_ONCE = 4096  # Frames.
 _STEP_FRAMES = 6
 _REACH_FRAMES = 150  # Two equal fingerprints so close together, with one lag, are no chance.
 _SHORTEST_LAG = 200
@@ -17,9 +18,12 @@ _MOST_WRONG_BITS = 11.5  # Unrelated sounds differ in 16.
 
 
 def _fingerprints(side: Speech) -> np.ndarray:
-    rows = side.cepstra.take(side.positions, axis=0)[:, :_CEPSTRA]
-    rises = rows > side.cepstra.take(side.positions - _STEP_FRAMES, axis=0, mode="clip")[:, :_CEPSTRA]
-    halves = np.packbits(rises.ravel()).view(np.uint16).astype(np.uint32)
+    def signs(positions: np.ndarray) -> np.ndarray:
+        now, before = (side.cepstra.take(positions - lag, axis=0, mode="clip") for lag in (0, _STEP_FRAMES))
+        return np.packbits((now > before)[:, :_CEPSTRA]).view(np.uint16)
+
+    pieces = np.array_split(side.positions, 1 + len(side.positions) // _AT_ONCE)
+    halves = np.concatenate(list(map(signs, pieces)), dtype=np.uint32)
     return halves << 16 | np.roll(halves, 2 * _STEP_FRAMES)
 
 

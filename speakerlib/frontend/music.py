@@ -11,6 +11,7 @@ from speakerlib.kernels.viterbi import best_path
 
 _STEP_FRAMES = 4
 _WINDOW_STEPS = 50
+_AT_ONCE = 2048  # Steps.
 _EDGE_STEPS = 20
 _LAGS = (2, 6, 14)  # Frames.
 _BANDS = np.repeat(np.eye(5, dtype=np.float32), (1, 3, 6, 10, 1), axis=0)  # C0, three groups of cepstra, the energy.
@@ -18,19 +19,24 @@ _SUREST = 4.0  # No one moment has higher log odds.
 _CHANGE_COST = 90.0  # Music must gather so much evidence, in log odds summed over steps, for each of its ends.
 
 # The conversations recipe fits these log odds of speech: a row for each lag, and a column for each band.
-WEIGHTS = ((-2.58, 2.35, 5.51, 3.51, 1.53), (-4.34, -0.7, 9.26, -2.61, -1.95), (1.2, 6.5, 0.94, -9.07, 3.47))
-OFFSET = -39.24
+WEIGHTS = ((-3.41, 0.68, 5.76, 2.8, 2.39), (-3.68, 0.0, 11.25, 0.37, -2.87), (1.43, 6.41, -1.18, -10.66, 3.6))
+OFFSET = -39.54
+
+
+def _distances(speech: Speech, places: np.ndarray) -> np.ndarray:
+    now, *earlier = (speech.cepstra.take(speech.positions.take(places - lag, mode="wrap"), 0) for lag in (0, *_LAGS))
+    return np.hstack([np.sqrt(np.square(now - rows) @ _BANDS) for rows in earlier])
 
 
 def movements(speech: Speech) -> np.ndarray:
     """Returns (steps, lags x bands): the log of how far the built-in front end's cepstra move, over about 2 s."""
     places = np.arange(0, len(speech.positions), _STEP_FRAMES)
-    now, *earlier = (speech.cepstra.take(speech.positions.take(places - lag, mode="wrap"), 0) for lag in (0, *_LAGS))
-    distances = np.hstack([np.sqrt(np.square(now - rows) @ _BANDS) for rows in earlier])
-    sums = np.vstack([np.zeros(distances.shape[1]), distances.cumsum(axis=0, dtype=float)])
+    pieces = np.array_split(places, 1 + len(places) // _AT_ONCE)
+    distances = np.vstack([_distances(speech, piece) for piece in pieces])
+    sums = np.pad(distances, ((1, 0), (0, 0))).cumsum(axis=0, dtype=float)
     width = min(_WINDOW_STEPS, len(places))
-    firsts = (np.arange(len(places)) - width // 2).clip(0, len(places) - width)
-    return np.log((sums[firsts + width] - sums[firsts]) / width + 0.01)
+    means = np.subtract(sums[width:], sums[:-width], out=distances[: len(sums) - width]) / width
+    return np.pad(np.log(means + 0.01), ((width // 2, (width - 1) // 2), (0, 0)), "edge")
 
 
 def is_music(speech: Speech) -> np.ndarray:

@@ -1,8 +1,10 @@
+import shutil
 from pathlib import Path
 
 import pytest
 
 from helpers import audio_dir, babble, metrics, read_csv
+from speakerlib.recipes.conversations.assembling import Style
 
 
 def test_the_discrete_densities_recipe(tree, cli):
@@ -51,3 +53,20 @@ def test_the_conditions_recipe(tree, cli):
     assert header[1:] == ["clean", "short", "phone", "room", "noise", "real noise", "babble", "damaged"]
     assert float(row[1]) == pytest.approx(metrics("exp/results/gmm")["eer_percent"], abs=0.1)
     assert float(row[-1]) > float(row[1])
+
+
+def test_the_conversations_recipe(tree, cli, monkeypatch):
+    package = "speakerlib.recipes.conversations"
+    monkeypatch.setattr(f"{package}.study.STYLES", {"read turns": Style((2, 2), (15, 15), (3, 4))})
+    monkeypatch.setattr(f"{package}.naming.STYLES", {"read turns": Style((2, 2), (8, 8), (3, 4))})
+    for name, value in (("CALLS", 3), ("PEOPLE", 1), ("TRUE_CALLS", 1)):
+        monkeypatch.setattr(f"{package}.searching.{name}", value)
+    monkeypatch.setattr(f"{package}.naming._GROUPED_PEOPLE", 2)
+    Path("real").mkdir()
+    shutil.copy(min(Path("LibriSpeech/dev-clean").rglob("*.wav")), "real/one.wav")
+    Path("real/one.rttm").write_text("SPEAKER one 1 0 60 <NA> <NA> Ana <NA> <NA>\n")
+    cli("run recipe=conversations corpus=LibriSpeech exp=exp prepare.minutes=0.1 conversations=real test_music=real")
+    [real, *_] = read_csv("exp/real.csv")
+    assert (real["conversations"], real["speech s"]) == ("one", "59.5")
+    assert 50 < float(real["missed %"]) < 100
+    assert float(read_csv("exp/assembled.csv")[0]["DER %"]) < 60
