@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerlib.diarization import scatter
+from speakerlib.diarization.clustering import average, clusters
 from speakerlib.diarization.conversation import Conversation, cepstra_at, features_at
 from speakerlib.diarization.repeats import originals
 from speakerlib.diarization.segmentation import MOST_PARTS, block_starts, parts_of
@@ -33,6 +34,7 @@ _WHITENING_FRAMES = 20_000
 _SEGMENT_FRAMES = 1500  # More of a part adds little to what is known of its voice.
 _RUN_FRAMES = 500
 _CROWDED_PARTS = MOST_PARTS - 3
+_DISTINCT = 1.5  # Of `scatter.distances`.
 _AUDIBLE_BELOW = 9.0  # In log energy: 39 dB.
 
 
@@ -121,11 +123,18 @@ def as_voices(background: CalibratedBackground, parts: Parts, is_only_chunk: boo
     ]
 
 
+def _is_crowded(parts: Parts) -> bool:
+    """Returns whether so many parts are clearly distinct that there may be more voices than parts."""
+    if len(parts.positions) < _CROWDED_PARTS or len(parts.chunk.positions) < _CHUNK_FRAMES // 8:
+        return False
+    closeness = -scatter.distances(parts.scatters) / parts.chunk.unit
+    return bool(clusters(closeness, scatter.counts(parts.scatters), average, 1, -_DISTINCT).max() + 1 >= _CROWDED_PARTS)
+
+
 def _cut_by_gaussians(conversation: Conversation, chunk: Chunk, is_only_chunk: bool) -> list[Voice]:
     parts = cut(chunk, conversation.tuning)
-    if len(parts.positions) < _CROWDED_PARTS or len(chunk.positions) < _CHUNK_FRAMES // 8:
+    if not _is_crowded(parts):
         return as_voices(conversation.background, parts, is_only_chunk)
-    # So many parts have stayed apart that there may be more voices than parts.
     halves = [chunk._replace(positions=half) for half in np.array_split(chunk.positions, 2)]
     return [voice for half in halves for voice in _cut_by_gaussians(conversation, half, False)]
 
