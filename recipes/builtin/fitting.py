@@ -30,6 +30,8 @@ _GALLERY_SIZES = (1, 1, 2, 3, 4, 8)
 _STRANGER_SHARE = 0.3  # Of their trials, which are many.
 _AWAY_WEIGHT = 0.6
 _ALIKE_WEIGHT = 1.7  # Of strangers in the few scenes whose people all sound alike.
+_LONG_FRAMES = 1500
+_LONG_WEIGHT = 0.7  # Of strangers elsewhere, against a longer enrolment, where few come near the threshold.
 
 # The terms that each of the model's weighted sums heeds.
 _HEEDED = {
@@ -117,7 +119,8 @@ def _trials(scene: Scene, weight: float, domain: Domain, random: np.random.Gener
         tests, models = (is_target | is_stranger).nonzero()
         labels = is_target[tests, models]
         # The fewer people there are, the less they show of foreign audio, so a stranger must count for more.
-        caution = (1 + 1 / size) * (_ALIKE_WEIGHT if are_alike else 1)
+        is_long = scene.tests.measured.models.frames[members][models] > _LONG_FRAMES
+        caution = (1 + 1 / size) * (_ALIKE_WEIGHT if are_alike else np.where(is_long, _LONG_WEIGHT, 1))
         shares = np.where(labels, 1 / max(1, labels.sum()), caution / max(1, is_stranger.sum()))
         weights = weight * shares * np.where(scene.is_away, _AWAY_WEIGHT, 1)[tests]
 
