@@ -117,7 +117,7 @@ def assemble(readers: dict[str, Reader], order: Sequence[str], style: Style, ran
 def random_conversation(readers: dict[str, Reader], style: Style, seed: int) -> Assembled:
     """Returns a conversation in which some speak more than others, and no one has two turns in a row."""
     random = np.random.default_rng(seed)
-    count = min(len(readers), random.integers(*style.voices, endpoint=True))
+    count = min(len(readers), int(random.integers(*style.voices, endpoint=True)))
     names = random.choice(list(readers), count, replace=False).tolist()
     shares = random.uniform(0.2, 1, count)
     numbers = list(range(count))

@@ -29,7 +29,7 @@ def _logistic_regression(terms: np.ndarray, is_true: np.ndarray, weights: np.nda
 def _owner(part: Voice, turns: Sequence[RttmTurn]) -> str:
     frames = dict.fromkeys((turn.speaker for turn in turns), 0)
     for turn in turns:
-        frames[turn.speaker] += np.ptp(np.searchsorted(part.positions * FRAME_SECONDS, [turn.start, turn.end]))
+        frames[turn.speaker] += int(np.ptp(np.searchsorted(part.positions * FRAME_SECONDS, [turn.start, turn.end])))
     return max(frames, key=frames.__getitem__)
 
 
