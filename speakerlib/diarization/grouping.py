@@ -31,7 +31,9 @@ Task = TypeVar("Task")
 
 MOST_RECORDINGS = 20_000
 _SAME_PERSON = 0.7  # Of `segments.pair_llr`, which gives speech that is too strange to judge about 0.
-_SAME_COSINE = 0.5  # The mean between two groups, of a known network's centred vectors.
+_SAME_COSINE = 0.42  # The mean between two groups, of a known network's centred vectors, where strangers get 0.
+_STRANGERS_BELOW = 0.55
+_STRANGERS_WEIGHT = 0.8  # A shared room or language raises the cosines of strangers, and the threshold with them.
 
 _JUDGED_FRAMES = 3000
 _EMBEDDED_FRAMES = 1000
@@ -132,12 +134,15 @@ class Grouping:
 
 def labels_by_cosine(vectors: np.ndarray, count: int | None) -> np.ndarray:
     """The mean cosine between two groups is the product of their mean vectors, so those meet the next vectors."""
+    sample = vectors[:: len(vectors) // _VECTORS_AT_ONCE + 1]
+    cosines = sample @ sample.T
+    same = _SAME_COSINE + _STRANGERS_WEIGHT * cosines[cosines < _STRANGERS_BELOW].sum() / max(1, cosines.size)
     labels = np.zeros(0, int)
     while len(labels) < len(vectors):
         new = min(_VECTORS_AT_ONCE, len(vectors) - len(labels))
         labels = np.append(labels, labels.max(initial=-1) + 1 + np.arange(new))
         groups = Scatter.of(vectors[: len(labels)], labels)
-        threshold = -np.inf if count and len(labels) == len(vectors) else _SAME_COSINE
+        threshold = -np.inf if count and len(labels) == len(vectors) else same
         means = groups.means.astype(np.float32)
         labels = clusters(means @ means.T, groups.counts, average, count or 1, threshold)[labels]
     return labels

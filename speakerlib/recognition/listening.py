@@ -21,6 +21,8 @@ _PIECE_FRAMES = 200
 _MOST_PIECES = 10  # What 20 s leave in doubt, more does not settle.
 # The `_lead` that an answer needs. The GMM is fooled more often, so it needs more.
 _GMM_SURE = 2.0
+_GMM_SURE_AMONG_MANY = 1.5  # Many people show the calibration better how their strangers score.
+_MANY_PEOPLE = 16
 _NETWORK_SURE = 1.0
 _SURELY_A_STRANGER = -2.0
 
@@ -36,11 +38,12 @@ def _lead(ranking: list[Match], costs: Costs) -> float:
     return min(own - stranger, best.llr - (ranking[1].llr or 0.0))
 
 
-def settled(ranking: list[Match], costs: Costs, model: CosineModel) -> list[Match] | None:
+def settled(ranking: list[Match], costs: Costs, model: CosineModel, people: int) -> list[Match] | None:
     """Returns the GMM's ranking if it is sure, with scores on the network's scale. It never settles a rejection,
     since a room or a telephone can hide a voice from it.
     """
-    if not ranking[0].accepted or _lead(ranking, costs) < _GMM_SURE:
+    needed = _GMM_SURE if people < _MANY_PEOPLE else _GMM_SURE_AMONG_MANY
+    if not ranking[0].accepted or _lead(ranking, costs) < needed:
         return None
     return [replace(match, score=model.usual_cosine(match.llr or 0.0)) for match in ranking]
 

@@ -64,7 +64,9 @@ class Matcher:
     def identify(self, speech: Iterable[Speech], top: int = 1, groups: Groups = None) -> list[list[Match]]:
         """Returns the `top` people for each recording, best first."""
         count = max(top, 2) if self._sparing else top  # The runner-up tells whether there is doubt.
-        rankings = self._listened(lambda matcher, own: matcher._identify(own, count, groups), speech)
+        rankings = self._listened(
+            lambda matcher, own: matcher._identify(own, count, groups), speech, len(self.directory.index)
+        )
         return [ranking[:top] for ranking in rankings]
 
     def verify(self, speaker: str, speech: Iterable[Speech]) -> list[list[Match]]:
@@ -72,7 +74,7 @@ class Matcher:
 
         A claim is tried on the model of that name or, without one, on the models of the person's utterances.
         """
-        return self._listened(lambda matcher, own: matcher._verify(speaker, own), speech)
+        return self._listened(lambda matcher, own: matcher._verify(speaker, own), speech, 1)
 
     @cached_property
     def _sparing(self) -> NetworkCalibrator | None:
@@ -89,9 +91,9 @@ class Matcher:
         return Matcher(self.directory, System(**vars(systems[0])), self.policy, self.engine)
 
     def _listened(
-        self, ask: Callable[["Matcher", Iterable[Speech]], list[list[Match]]], speech: Iterable[Speech]
+        self, ask: Callable[["Matcher", Iterable[Speech]], list[list[Match]]], speech: Iterable[Speech], people: int
     ) -> list[list[Match]]:
-        """Puts a question to this matcher, with no more of a network's work than the answers need."""
+        """Puts a question about so many people, with no more of a network's work than the answers need."""
         network, calibrator, costs = self.network, self._sparing, self.policy.costs
         if not (network and calibrator):
             return ask(self, speech)
@@ -101,7 +103,7 @@ class Matcher:
         for batch in batched(speech, lambda own: len(own.frames), BATCH_FRAMES, BATCH_UTTERANCES):
             by_gmm = iter(ask(self._gmm, [own for own in batch if own.vector is None]) if self._gmm else ())
             for own in batch:
-                sure = self._gmm and own.vector is None and settled(next(by_gmm), costs, calibrator.model)
+                sure = self._gmm and own.vector is None and settled(next(by_gmm), costs, calibrator.model, people)
                 rankings.append(sure or until_sure(partial(ask, self), network, own, costs))
         return rankings
 
