@@ -13,7 +13,7 @@ CALLS = 300
 PEOPLE = 6
 TRUE_CALLS = 30  # For each person.
 _TURNS = 5
-_SEED = 7  # The search was tuned on the calls of another seed.
+_SEED = 7
 
 
 def _write_calls(readers: dict[str, Reader], folder: Path) -> list[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -58,9 +57,15 @@ def _at_odds(match: Match, odds: float, policy: Policy) -> Match:
     return replace(match, decision=decision, reason=reason, probability=probability, p_unknown=p_unknown.item())
 
 
-def in_an_archive(matches: Sequence[Match], policy: Policy) -> list[Match]:
-    """Decides for one person against all voices. Each may sound alike by chance, unless the person proves common."""
-    return _decided(matches, partial(_odds_by_the_others, policy=policy), policy)
+def in_an_archive(matches: Sequence[Match], policy: Policy, independence: float = 1.0) -> list[Match]:
+    """Decides for one person against all voices. Each may sound alike by chance, unless the person proves common.
+
+    The same people recur, so N voices count as only N ** `independence` chances of a look-alike.
+    """
+    alone = policy.costs.p_target / (1 - policy.costs.p_target)
+    return _decided(
+        matches, lambda chances: alone * (_odds_by_the_others(chances, policy) / alone) ** independence, policy
+    )
 
 
 def in_a_recording(matches: Sequence[Match], people: int, policy: Policy) -> list[Match]:

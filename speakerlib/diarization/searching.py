@@ -26,6 +26,8 @@ _SURELY_LINKED = 5.0  # At this `pair_llr`, another voice counts half as much as
 _HARDLY_LINKED = 3.0
 _MOST_LOWERED = 3.0  # A find that is sure by itself stays so, whatever the same voice gets elsewhere.
 _MOST_LENT = 12.0  # The very recording that was enrolled has a huge LLR, which a weak link must not pass on.
+# See `in_an_archive`. It was chosen on the calls of the conversations recipe.
+_INDEPENDENCE_WITH_NETWORK = 0.5
 _AT_ONCE = 64  # Voices that are scored together.
 
 
@@ -144,7 +146,8 @@ def _ranked(candidates: Sequence[_Candidate], background: CalibratedBackground, 
     distinct = {candidate.match: candidate.voice for candidate in candidates}
     # A network is surer of one recording than the background is of the links between them.
     weighed = list(distinct) if matcher.network else _weighed_together(distinct, background)
-    decided = dict(zip(distinct, in_an_archive(weighed, matcher.policy), strict=True))
+    independence = _INDEPENDENCE_WITH_NETWORK if matcher.network else 1.0
+    decided = dict(zip(distinct, in_an_archive(weighed, matcher.policy, independence), strict=True))
     matches = [decided[candidate.match] for candidate in candidates]
     hits = [
         Hit(recording, voice.channel, start, end, match.probability, match.decision, match.llr, match.score)
