@@ -129,7 +129,10 @@ def _stream_of(audio: Any) -> AbstractContextManager[BinaryIO]:
         return io.BytesIO(bytes(audio))
     if not isinstance(audio, str | os.PathLike):
         return nullcontext(audio.buffer if audio is sys.stdin else audio)
-    mode = os.stat(audio).st_mode if os.path.exists(audio) else 0
+    try:
+        mode = os.stat(audio).st_mode
+    except (OSError, ValueError):
+        mode = 0
     if not (stat.S_ISREG(mode) or stat.S_ISFIFO(mode)):
         raise AudioError(f"{name_of(audio)} is not an audio file{'' if mode else '; it does not exist'}")
     return io.FileIO(audio)

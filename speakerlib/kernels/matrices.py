@@ -114,7 +114,7 @@ def factor_row(factor: Pointer, width: int, i: int) -> float:
         if i % 2:
             odd = fma(load(factor + ((i - 1) * width + column), _SPAN), -factor[(i - 1) * width + i], odd)
         store(row + column, even + odd)
-    square = max(row[i], np.float32(1e-20))  # Rounding must not make a flat direction negative.
+    square: Any = max(row[i], np.float32(1e-20))  # Rounding must not make a flat direction negative.
     scale = 1 / math.sqrt(square)
     for column in range(first, width, _SPAN):
         store(row + column, load(row + column, _SPAN) * scale)

@@ -1,6 +1,6 @@
 """Loads the enrolled speakers of a model directory, converted for one system."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -130,9 +130,8 @@ class Gallery:
         return self._basis, identity(scorer, tables_only=True)
 
     def _converted(self, label: str, scorer: Scorer) -> ConvertedTable:
-        def convert(parts: Sequence[Part]) -> Iterator[Arrays]:
-            return self._engine.map(partial(_convert_group, scorer, self.directory), parts, "converting")
-
+        # A closure over the gallery would make a cycle, which keeps an old revision in memory after an edit.
+        convert = partial(self._engine.map, partial(_convert_group, scorer, self.directory), label="converting")
         return self._tables.get(label, self._key(scorer), self._parts, convert)
 
     def _behind_signs(self, n_best: int) -> ModelSet:

@@ -58,7 +58,7 @@ class Fusion(Scorer):
 
 @dataclass(frozen=True)
 class Robust(Fusion):
-    """The most accurate system measured, on telephones, in rooms and in noise too: ISV with i-vectors."""
+    """ISV with i-vectors, which holds up by telephone, in rooms and in noise."""
 
     first: Scorer = child("isv")
     second: Scorer = child("ivector")

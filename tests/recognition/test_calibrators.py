@@ -56,6 +56,10 @@ def test_a_data_directory_gets_the_decisions_of_its_files(home, cli, options):
     expected = json.loads(Path("files.json").read_text())
     for row in expected:
         row["utterance"] = Path(row.pop("file")).stem
+    if options == "scorer=linear":  # Nothing decides, so the best speaker stands in the place of unknown.
+        firsts = [number for number, row in enumerate(expected) if row["decision"] == "undecided"]
+        for number in reversed(firsts):
+            expected[number : number + 2] = [expected[number + 1] | {"decision": "undecided"}]
     for data in ("data", "features"):
         cli(f"identify models=home data={data} out=table.json {options}")
         rows = json.loads(Path("table.json").read_text())
