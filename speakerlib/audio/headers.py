@@ -140,7 +140,10 @@ def _sized_header(
     stream: BinaryIO, head: bytes, size: int, chunks: _Chunks, start: int, size_position: int, size_width: int = 4
 ) -> Header:
     """Returns the header of a file that states at `size_position` how many bytes of samples follow `start`."""
-    length = int.from_bytes(read_at(stream, size_position, size_width), chunks.order) - chunks.counted
+    field = head[size_position : size_position + size_width]
+    if len(field) < size_width:
+        field = read_at(stream, size_position, size_width)
+    length = int.from_bytes(field, chunks.order) - chunks.counted
     end = start + length
     # Programs that write to a pipe state these sizes, and Kaldi reads to the end of such a WAV.
     is_unknown = length <= 0 or length == 0x7FFFF000 or 0xFFFF0000 <= length <= 0xFFFFFFFF or length >= 1 << 62

@@ -7,7 +7,7 @@ import stat
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
 from typing import Any, BinaryIO, Literal, TypeVar, cast
 
@@ -81,7 +81,7 @@ def open_audio(audio: object, sample_rate: float | None = None) -> Iterator[Soun
     if isinstance(audio, Sound):  # It is open already, and stays so.
         yield audio
     elif is_file(audio):
-        with _stream_of(audio) as stream, _seekable(stream) as seekable, closing(_decoder(seekable)) as sound:
+        with _stream_of(audio) as stream, closing(_decoder(stream)) as sound:
             yield sound
     else:
         yield Samples(audio, sample_rate)
@@ -124,18 +124,23 @@ def _decoder(stream: BinaryIO, from_command: bool = False) -> Sound:
     return sound
 
 
-def _stream_of(audio: Any) -> AbstractContextManager[BinaryIO]:
+@contextmanager
+def _stream_of(audio: Any) -> Iterator[BinaryIO]:
+    """Yields a stream that can seek. Every system call lets another thread take the GIL, so a path makes few."""
     if isinstance(audio, bytes | bytearray | memoryview):
-        return io.BytesIO(bytes(audio))
-    if not isinstance(audio, str | os.PathLike):
-        return nullcontext(audio.buffer if audio is sys.stdin else audio)
-    try:
-        mode = os.stat(audio).st_mode
-    except (OSError, ValueError):
-        mode = 0
-    if not (stat.S_ISREG(mode) or stat.S_ISFIFO(mode)):
-        raise AudioError(f"{name_of(audio)} is not an audio file{'' if mode else '; it does not exist'}")
-    return io.FileIO(audio)
+        yield io.BytesIO(bytes(audio))
+    elif not isinstance(audio, str | os.PathLike):
+        with _seekable(audio.buffer if audio is sys.stdin else audio) as stream:
+            yield stream
+    elif os.path.isfile(audio):
+        with io.FileIO(audio) as stream:
+            yield stream
+    elif os.path.exists(audio) and stat.S_ISFIFO(os.stat(audio).st_mode):
+        with io.FileIO(audio) as pipe, _seekable(pipe) as stream:
+            yield stream
+    else:
+        absence = "" if os.path.exists(audio) else "; it does not exist"
+        raise AudioError(f"{name_of(audio)} is not an audio file{absence}")
 
 
 @contextmanager

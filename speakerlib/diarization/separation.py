@@ -173,6 +173,12 @@ def parts_in(conversation: Conversation, sides: list[Speech], engine: Engine) ->
         yield from chain.from_iterable(engine.map(in_window, np.unique(side.positions // WINDOW_FRAMES), "separating"))
 
 
+def _union(positions: list[np.ndarray], chosen: np.ndarray) -> np.ndarray:
+    """Returns those of the chosen parts, in order. The parts are sorted already, which np.unique would not use."""
+    joined = np.sort(np.concatenate([positions[number] for number in chosen]), kind="stable")
+    return joined[np.diff(joined, prepend=-1) > 0]
+
+
 def merged(
     background: CalibratedBackground,
     parts: Iterable[Voice],
@@ -199,8 +205,8 @@ def merged(
     voices = []
     for label, person in enumerate(clusterer.people):
         numbers = np.flatnonzero(clusterer.labels == label)
-        own, heard = (np.unique(np.concatenate([of[number] for number in numbers])) for of in (positions, spoken))
-        voices.append(Voice(own, person, None if person.vector is None else heard))
+        with_overlap = None if person.vector is None else _union(spoken, numbers)
+        voices.append(Voice(_union(positions, numbers), person, with_overlap))
     return sorted(voices, key=lambda voice: voice.positions[0])
 
 
