@@ -61,16 +61,18 @@ def refine(job: Job) -> None:
 
     with writing(job.path("models")) as writer:
         directory = writer.directory
-        stored = next((own for own in stored_calibrators(directory) if own.needs_measures), None)
-        if stored is None:
-            raise InputError(f"{directory.folder} lacks the built-in calibration; give scores= in place of data=")
-        data = open_tests(job.path("data"), directory, stored.system, job.settings.channel)
-        trials = read_trials(job.path("trials"), known=KnownIds(data, directory))
-        matcher = Matcher(directory, System(**vars(stored.system)), Policy.chosen(), job.engine)
-        refined = stored.refitted(calibration_inputs(matcher, data, trials), trials.labels()) or stored
-        with writer.changing(directory) as edit:
-            keep_calibrator(directory, edit, refined, job.settings.default)
-    print(f"llr = {refined.calibration.offset:.4g} {refined.calibration.weights[0]:+.4g} * the built-in llr")
+        built_in = [own for own in stored_calibrators(directory) if own.needs_measures]
+        require(built_in, f"{directory.folder} lacks the built-in calibration; give scores= in place of data=")
+        for stored in built_in:  # A gallery with a network has one for the network and one for the mixtures.
+            data = open_tests(job.path("data"), directory, stored.system, job.settings.channel)
+            trials = read_trials(job.path("trials"), known=KnownIds(data, directory))
+            matcher = Matcher(directory, System(**vars(stored.system)), Policy.chosen(), job.engine)
+            refined = stored.refitted(calibration_inputs(matcher, data, trials), trials.labels()) or stored
+            with writer.changing(directory) as edit:
+                keep_calibrator(directory, edit, refined, job.settings.default and stored is built_in[0])
+            directory = writer.directory
+            offset, weight = refined.calibration.offset, refined.calibration.weights[0]
+            print(f"llr = {offset:.4g} {weight:+.4g} * the built-in llr of scorer={stored.system.name}")
 
 
 def _store(job: Job, calibration: "Calibration") -> None:

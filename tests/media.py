@@ -23,7 +23,9 @@ def voice(seconds, seed=0, rate=RATE):
     pitch = np.interp(time, knots, random.uniform(110, 190) * random.uniform(0.8, 1.2, len(knots)))
     phase = 2 * np.pi * np.cumsum(pitch) / rate
     syllables = np.sin(np.pi * np.interp(time, knots, np.cumsum(random.uniform(0.3, 0.9, len(knots))))) ** 2
-    harmonics = sum(np.sin(number * phase) / number for number in range(1, 15))
+    # Without a formant that moves from one syllable to the next, the sound would be music.
+    formant = np.interp(time, knots, np.where(np.arange(len(knots)) % 2, 2, random.uniform(5, 13, len(knots))))
+    harmonics = sum(np.sin(number * phase) / (1 + (number - formant) ** 2) for number in range(1, 15))
     return (0.1 * syllables * harmonics + random.normal(0, 1e-4, len(time))).astype(np.float32)
 
 

@@ -18,7 +18,7 @@ _HIGHEST_RATE = 1e7
 class Samples(Sound):
     def __init__(self, samples: object, rate: object) -> None:
         self._samples = _by_channel(_as_array(samples, "audio is a path, bytes, a binary file or an array of samples"))
-        if not isinstance(rate, Real) or not 1 < float(rate) < _HIGHEST_RATE:
+        if not isinstance(rate, Real) or rate <= 1 or not rate < _HIGHEST_RATE:
             raise AudioError("an array of samples needs its sample_rate=, as a number of hertz")
         self.rate = float(rate)
         self.length, self.channels = self._samples.shape

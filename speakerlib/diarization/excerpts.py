@@ -13,6 +13,7 @@ from speakerlib.errors import require
 _MOST_SECONDS = 600  # More of one recording tells nothing new about a voice.
 _OVERSHOOT_SECONDS = 1.0  # Other tools' turns may outlast the recording a little.
 _SYLLABLE_SECONDS = 0.1
+_CLEAR_RATIO = 3  # The echo of a voice on the other side of a call is at least 10 dB weaker.
 
 
 def spoken_alone(turns: Sequence[Turn], speaker: str) -> list[Turn]:
@@ -59,7 +60,10 @@ def samples_of_voice(
     with opened(audio, sample_rate) as (sound, name, _), naming(name):
         sides = [samples for _, samples in read_voices(sound, WHOLE, channel, cut)]
     # An RTTM does not tell the side of a call. The other side has only an echo and steady noise during these turns.
-    return max(sides, key=lambda samples: _modulation(samples, sound.rate)), sound.rate
+    modulations = np.array([_modulation(samples, sound.rate) for samples in sides])
+    is_clear = np.count_nonzero(_CLEAR_RATIO * modulations > modulations.max()) <= 1
+    require(is_clear, f"several channels of {name or 'the audio'} have sound in these turns; choose one with channel=")
+    return sides[modulations.argmax()], sound.rate
 
 
 def _modulation(samples: np.ndarray, rate: float) -> float:

@@ -128,13 +128,12 @@ def find_recording(directory: ModelDirectory, key: str, given: str, content: str
             f"{given or 'this audio'} was pooled with other recordings of {person}, and cannot be taken out alone; "
             f"take them all out with recording={by_content[0].id}, and add the others again"
         )
-    found = by_id or by_content or by_name
+    found = by_id or [*by_content, *by_name]  # A file that was replaced may mean either of two recordings.
     listing = f"speakerlib speakers with speaker={person} lists them"
     require(found, f"{given or 'this audio'} is not among the recordings of {person}; {listing}")
     ids = list(dict.fromkeys(recording.id for recording in found))
-    require(
-        len(ids) == 1, f"{len(ids)} recordings of {person} were named {given}; give one of the ids {first_few(ids)}"
-    )
+    problem = f"{len(ids)} recordings of {person} have the name or the content of {given}"
+    require(len(ids) == 1, f"{problem}; give one of the ids {first_few(ids)}")
     return found[0]
 
 

@@ -79,11 +79,21 @@ def _give_ids(entries: Mapping[str, Entry]) -> None:
         entry.id = entry.id or (stem if stems[stem] == 1 else distinct)
 
 
+def _stranger(number: int, matcher: Matcher | None) -> str:
+    """Returns the label of a voice that is not named. It must not be the name of someone who is enrolled."""
+    if not matcher:
+        return voice_name(number)
+    label = f"{UNKNOWN}-{number + 1}"
+    while matcher.directory.index.get(speaker_id(label)):
+        label += "b"
+    return label
+
+
 def _timeline(archive: Archive, file: str, matcher: Matcher | None) -> Timeline:
     entry = archive.index.recordings[file]
     stored = archive.voiceprints(entry)
     names: list[tuple[str, float | None, bool]] = [
-        (f"{UNKNOWN}-{number + 1}" if matcher else voice_name(number), None, False) for number in entry.numbers
+        (_stranger(number, matcher), None, False) for number in entry.numbers
     ]
     if matcher and len(matcher.directory.index):
         best = [ranking[0] for ranking in matcher.identify(own.speech(True) for own in stored.prints)]

@@ -14,13 +14,14 @@ import msgspec
 
 from speakerlib.audio.folders import has_audio_suffix
 from speakerlib.data.names import display_name, speaker_id
+from speakerlib.diarization.archive import INDEX, Archive
 from speakerlib.diarization.excerpts import spoken_alone
 from speakerlib.diarization.turns import Turn
 from speakerlib.errors import InputError, as_input_errors, first_few, printable, require
 from speakerlib.kaldi.lists import read_lines
 from speakerlib.kaldi.rttm import read_rttm
 from speakerlib.reporting.tables import spreadsheet_text
-from speakerlib.runtime.files import digest
+from speakerlib.runtime.files import digest, file_checksum
 
 log = logging.getLogger(__name__)
 
@@ -99,6 +100,16 @@ def _recording_id_of(file: str, listed: Container[str]) -> str | None:
     return next((key for key in (distinct, stem, Path(file).name, file) if file and key in listed), None)
 
 
+def _ids_in_archive(folder: Path, files: Sequence[str]) -> list[str | None]:
+    """Names repeat from one folder to the next, so a file is known by its place, or by its content if it has moved."""
+    entries = Archive(folder).index.recordings
+    by_content = {entry.checksum: entry for entry in entries.values()}
+    with as_input_errors():
+        found = [entries.get(os.path.abspath(file)) or by_content.get(file_checksum(Path(file))) for file in files]
+    require(any(found), f"the archive {folder} does not hold {first_few(files)}")
+    return [entry.id if entry else None for entry in found]
+
+
 def _only_recording(turns: Turns, listed: Sequence[str], file: str) -> str:
     """Returns the one id in the turns, which need not be the file's, unless it is that of a recording beside it."""
     neighbours = [path for path in Path(file).parent.glob("*") if has_audio_suffix(path)] if file else []
@@ -116,10 +127,13 @@ def parts_of_voice(turns: Turns, voice: str, files: Sequence[str]) -> list[list[
     """Returns, for each file, the parts in which this voice is `spoken_alone`. Raises InputError if there are none."""
     require(isinstance(voice, str), f"voice= takes a label such as unknown-1, not {voice!r}")
     by_recording = _by_recording(turns)
-    keys = [_recording_id_of(file, by_recording) for file in files]
-    if keys == [None] and by_recording:
-        keys = [_only_recording(turns, list(by_recording), files[0])]
-    of_files = [[] if key is None else by_recording[key] for key in keys]
+    if isinstance(turns, str | os.PathLike) and os.path.isfile(Path(turns, INDEX)) and all(files):
+        keys = _ids_in_archive(Path(turns), files)
+    else:
+        keys = [_recording_id_of(file, by_recording) for file in files]
+        if keys == [None] and by_recording:
+            keys = [_only_recording(turns, list(by_recording), files[0])]
+    of_files = [[] if key is None else by_recording.get(key, []) for key in keys]
     require(len(files) == 1 or _UNNAMED not in by_recording, "these turns are of one recording; give only that one")
 
     voices = sorted({turn.speaker for own in of_files for turn in own})

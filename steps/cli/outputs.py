@@ -11,7 +11,9 @@ from speakerlib.steps.cli.command import Form
 from speakerlib.steps.cli.keys import FileOutput, FolderOutput
 
 # The files of a data directory. Others, such as the scores of an earlier run, may lie there too and be replaced.
-_DATA_FILE = re.compile(r".*\.(ark|scp|dubm)|(utt|spk|reco)2\w+(\.no_speech)?|segments|text|(manifest|front_end)\.json")
+_DATA_FILE = re.compile(
+    r".*\.(ark|scp|dubm)|(utt|spk|reco)2\w+(\.no_speech)?|segments|text|rttm|(manifest|front_end|archive)\.json"
+)
 
 
 def has_many_recordings(arguments: Arguments) -> bool:

@@ -152,6 +152,8 @@ def test_an_archive_is_searched_for_someone_enrolled_later_without_its_audio(voi
     )
     cli(f"add models=g speaker=Ana turns=archive voice={voice} in")
     assert [recording.name for recording in people.recordings("Ana")] == ["in/with.wav"]
+    saved("elsewhere/with.wav", voices, [2, 2, 2, 2])
+    cli(f"add models=g speaker=Bo turns=archive voice={voice} elsewhere/with.wav", fails="does not hold")
     direct = people.search("Ana", os.path.abspath("in"))
     os.rename("in", "away")
     assert people.search("Ana", data="archive") == direct

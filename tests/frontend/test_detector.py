@@ -5,7 +5,7 @@ import pytest
 import soxr
 from scipy import ndimage, signal
 
-from speakerlib.frontend import speech
+from speakerlib.frontend import detector
 from speakerlib.frontend.chain import speech_of_blocks
 from speakerlib.frontend.settings import FrontEnd, Mfcc, Vad
 from speakerlib.kernels import speech_cues
@@ -137,15 +137,16 @@ def test_any_front_end_can_count_the_frames_of_speech(mfcc):
     by_energy = FrontEnd(mfcc, Vad("gaussians"))
     plain = heard(voice, by_energy)
     checked = heard(voice, by_energy, check_speech=True)
-    assert plain.speech_frames is None
+    assert plain.speech_frames == len(plain.frames)
     np.testing.assert_array_equal(checked.frames, plain.frames)
-    assert checked.speech_frames == len(heard(voice, replace(SPEECH, mfcc=mfcc)).frames)
-    assert checked.speech_frames * mfcc.frame_shift / 1000 == pytest.approx(2.5, abs=0.35)
+    detected = len(heard(voice, replace(SPEECH, mfcc=mfcc)).frames)
+    assert checked.speech_frames == min(detected, len(plain.frames))
+    assert detected * mfcc.frame_shift / 1000 == pytest.approx(2.5, abs=0.35)
     assert heard(hiss, by_energy, check_speech=True).speech_frames == 0
 
 
 def test_cues_equal_float64():
-    bins = speech._bins(Mfcc())
+    bins = detector._bins(Mfcc())
     spectra = np.random.default_rng(0).exponential(1000, (bins.edges[-1], 48 + 32))
     band = slice(bins.first, bins.first + bins.combs.shape[1])
 

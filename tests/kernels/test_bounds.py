@@ -13,6 +13,7 @@ from pkgutil import iter_modules
 import numpy as np
 import pytest
 from guards import run_guarded
+from media import voice
 from numpy.lib.stride_tricks import as_strided
 
 from helpers import (
@@ -107,7 +108,7 @@ def find_factors(random):
 def follow_voices(random):
     for steps, states in ((1, 1), (2, 3), (33, 17)):
         best_path(random.random(steps), random.normal(size=(steps, states)), np.empty(steps, np.int64))
-    diarize(babble(7.31), 16000, speakers=2)
+    diarize(voice(7.31), 16000, speakers=2)
 
 
 EXERCISES = [extract, read_and_write, train, score, find_factors, follow_voices]

@@ -15,7 +15,7 @@ def test_the_discrete_densities_recipe(tree, cli):
         assert 0 < measured["eer_percent"] < 45
         assert float(row[f"{prefix}EER %"]) == pytest.approx(measured["eer_percent"], abs=0.006)
         # The paper's cost is not normalised: rejecting everyone costs C_miss * P_target = 0.1.
-        assert float(row[f"{prefix}minDCF"]) == pytest.approx(0.1 * measured["min_dcf"], abs=1e-4)
+        assert float(row[f"{prefix}raw minDCF"]) == pytest.approx(0.1 * measured["min_dcf"], abs=1e-4)
 
     table_3 = read_csv("exp/table3.csv")
     assert [row["Gaussians"] for row in table_3] == ["512", "64"]
