@@ -24,6 +24,7 @@ from speakerlib.system import System
 Suite = tuple[str, list[Workload]]
 
 SELECTORS = get_args(get_args(get_type_hints(System)["selector"])[0])  # The names that System accepts.
+_SELF_ALIGNING = ("dmm", "hddmm", "hddm")  # These choose their Gaussians from their own tables.
 AT_RATE = f"features.mfcc.sample_frequency={RATE}"
 SID = f"features=kaldi_sid {AT_RATE}"
 VERIFICATION = Shape(f"features=mfcc24_warp {AT_RATE}", 512)  # The first paper's, with 24 dimensions.
@@ -90,7 +91,12 @@ def _beside_peers(inputs: Inputs, name: str, task: Task, scorers: Sequence[str])
         Workload("Kaldi", partial(kaldi_peer.score, task, folder), check=check_kaldi, once=True),
         Workload(numpy, partial(numpy_peer.score, scorers[0], task, _scores_file(task, "numpy")), KALDI, check_numpy),
     ]
-    for scorer, selector, step in dict.fromkeys([("gmm", "exact", 1), *product(scorers, SELECTORS, (1, 2))]):
+    systems = [("gmm", "exact", 1)]
+    for scorer in scorers:
+        selectors = ["exact"] if scorer in _SELF_ALIGNING else SELECTORS
+        systems += [(scorer, selector, 1) for selector in selectors]
+        systems.append((scorer, selectors[-1], 2))
+    for scorer, selector, step in dict.fromkeys(systems):
         system = f"scorer={scorer} selector={selector} frame_step={step}"
         label = system.removeprefix("scorer=").removesuffix(" frame_step=1")
         rows.append(_scoring(label, task, system, KALDI | {"x NumPy": numpy}))

@@ -34,7 +34,7 @@ def test_a_table_has_the_best_of_the_rounds_and_the_speed_ups():
 @pytest.mark.usefixtures("kaldi")
 def test_both_peers_agree_with_us(tree, cli, monkeypatch):
     monkeypatch.setattr(suites, "IDENTIFICATION", Shape(suites.IDENTIFICATION.front_end, 16))
-    monkeypatch.setattr(suites, "product", lambda scorers, selectors, steps: [(scorers[0], "exact", 1)])
+    monkeypatch.setattr(suites, "SELECTORS", ["exact"])
     monkeypatch.setattr("speakerlib.benchmark.inputs.Inputs.speakers", lambda self, *sets: ["100", "101", "102"])
     rows = rows_of(cli("benchmark recipe=librispeech corpus=. exp=exp suite=identification rounds=1").out)
     assert float(rows["Kaldi"]["off ours by"]) < 1e-3
