@@ -78,7 +78,8 @@ def write_answers(
     found, errors = with_folders_opened(given_recordings(job))
     columns = ["file", *columns, *(["channel"] if job.settings.channel == "each" else [])]
     rows = []
-    answers = ask(found)
+    with job.timed():
+        answers = ask(found)
     for answer in answers:
         if answer.error:
             errors.append(answer.error)
