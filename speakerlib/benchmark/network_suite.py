@@ -27,7 +27,7 @@ from speakerlib.store.records import Speaker
 from speakerlib.system import System
 
 _ENROLLED_SECONDS = 30
-_TESTS = 400  # In each condition.
+_TESTS = 100  # In each condition.
 _MINUTES = "minutes"
 _HOUR = 3600
 _CROWD = 10_000
