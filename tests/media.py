@@ -123,6 +123,7 @@ def ogg_vorbis(samples):
 def time_of(original, seconds, samples):
     """When the half second that starts at this time in the original is heard in the samples."""
     part = original[int(seconds * RATE) :][: RATE // 2]
+    samples = samples.clip(original.min(), original.max())  # A damaged frame may decode as a loud burst.
     size = len(samples) + len(part)
     return np.fft.irfft(np.fft.rfft(part, size).conj() * np.fft.rfft(samples, size), size).argmax() / RATE
 
