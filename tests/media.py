@@ -11,6 +11,7 @@ import soundfile
 
 from speakerlib.audio.reading import WHOLE, open_audio, read_voices
 from speakerlib.audio.sound import as_floats, resampled
+from speakerlib.local import demo
 
 RATE = 16000
 
@@ -27,6 +28,13 @@ def voice(seconds, seed=0, rate=RATE):
     formant = np.interp(time, knots, np.where(np.arange(len(knots)) % 2, 2, random.uniform(5, 13, len(knots))))
     harmonics = sum(np.sin(number * phase) / (1 + (number - formant) ** 2) for number in range(1, 15))
     return (0.1 * syllables * harmonics + random.normal(0, 1e-4, len(time))).astype(np.float32)
+
+
+def distinct_voices(sexes, seconds):
+    """The demo's voices at 8 kHz. Each has a microphone of its own too, so that no test hangs on a close call."""
+    random = np.random.default_rng(3)
+    speech = [demo._speak(demo._Voice.draw(random, sex), seconds, random) for sex in sexes]
+    return [(samples + 0.6 * np.roll(samples, 3 * who + 2)) / 2 for who, samples in enumerate(speech)]
 
 
 def wav(samples, rate=RATE, kind="WAV", subtype="PCM_16"):

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from media import distinct_voices
 
 import speakerlib
 from helpers import killed_copies, snapshot, write
 from speakerlib import InputError, Recognizer, Timeline, Turn
 from speakerlib.diarization.excerpts import samples_of_voice, spoken_alone
 from speakerlib.diarization.voiceprints import VoiceprintExtractor
-from speakerlib.local import demo as synthetic
 from speakerlib.reporting.turn_files import parts_of_voice
 
 RATE = 8000
@@ -21,9 +21,7 @@ TURN = 4
 
 @pytest.fixture(scope="module")
 def voices():
-    random = np.random.default_rng(3)
-    speech = [synthetic._speak(synthetic._Voice.draw(random, sex), 24, random) for sex in "fmf"]
-    return [(samples + 0.6 * np.roll(samples, 3 * who + 2)) / 2 for who, samples in enumerate(speech)]
+    return distinct_voices("fmf", 24)
 
 
 def saved(path, voices, order, first=0):

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+from media import distinct_voices
 
 import speakerlib
 from helpers import lists, write
 from speakerlib import AudioError, InputError, Recognizer
-from speakerlib.local import demo as synthetic
 
 RATE = 8000
 NAMES = ["Ana María", "=<b>Bo", "Cy"]
@@ -23,10 +23,7 @@ TURN = 4
 
 @pytest.fixture(scope="module")
 def voices():
-    """Each has a microphone of its own too, so that no test hangs on a close call."""
-    random = np.random.default_rng(3)
-    speech = [synthetic._speak(synthetic._Voice.draw(random, sex), 45, random) for sex in "fmfm"]
-    return [(samples + 0.6 * np.roll(samples, 3 * who + 2)) / 2 for who, samples in enumerate(speech)]
+    return distinct_voices("fmfm", 45)
 
 
 def conversation(voices, order):
